@@ -1,0 +1,89 @@
+"""Array operations for the runs-last layout, each in the form that XLA compiles well.
+
+Inside the episode loop an array has its model axes first and one trailing axis of runs, so the vector unit works on
+many runs at once. The same code serves a single run, which has no trailing axis. docs/design.md has the reasons.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxpsrl._record import Record
+
+T = TypeVar("T")
+
+UNROLL = 32
+SMALL_LOOP_BYTES = 1024
+
+
+def settle(x: Array, size: int | None = None) -> Array:
+    """Write x to memory, so that XLA neither recomputes it for each use nor fuses it into a longer, slower loop.
+
+    `size` is the number of elements that depend on x, if that is more than its own.
+    """
+    # JAX 0.10 compiles a loop over tiny arrays as one kernel, and fails if it finds a barrier there.
+    return lax.optimization_barrier(x) if (size or x.size) * x.dtype.itemsize > SMALL_LOOP_BYTES else x
+
+
+def fold(op: jnp.ufunc, x: Array, axis: int) -> Array:
+    """`op.reduce(x, axis)`, written out slice by slice: XLA's own reduction of an inner axis is 20 times slower."""
+    axis %= x.ndim
+    length = x.shape[axis]
+    if length <= UNROLL:
+        return functools.reduce(op, (lax.index_in_dim(x, i, axis, keepdims=False) for i in range(length)))
+    if math.prod(x.shape[axis + 1 :]) == 1:
+        return op.reduce(x, axis)
+    block = -(-length // UNROLL)
+    whole = length - length % block
+    parts = (lax.slice_in_dim(x, i, i + block, axis=axis) for i in range(0, whole, block))
+    total = fold(op, settle(functools.reduce(op, parts)), axis)
+    return total if whole == length else op(total, fold(op, lax.slice_in_dim(x, whole, length, axis=axis), axis))
+
+
+def _flat_index(shape: Sequence[int], index: Sequence[Array]) -> Array:
+    """Positions in a flattened table whose axes after the indexed ones are runs."""
+    flat = index[0]
+    for length, i in zip(shape[1:], index[1:], strict=False):
+        flat = flat * length + i
+    runs = math.prod(shape[len(index) :])
+    return flat if runs == 1 else flat * runs + jnp.arange(runs, dtype=jnp.int32)
+
+
+def take(table: Array, index: Sequence[Array]) -> Array:
+    """`table[index]` for each run. A table whose run axis has length 1 is shared by all runs."""
+    flat = _flat_index(table.shape, index)
+    return table.ravel().at[flat].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def add_at(table: Array, index: Sequence[Array], values: Array | int) -> Array:
+    """`table[index] += values` for each run, where the leading axis of the index is the steps of an episode."""
+    flat = _flat_index(table.shape, index)
+    return table.ravel().at[flat].add(values, mode="promise_in_bounds", wrap_negative_indices=False).reshape(table.shape)
+
+
+def for_runs(tree: T, runs: int) -> T:
+    """Give every leaf a trailing run axis."""
+    return jax.tree.map(lambda x: jnp.broadcast_to(jnp.asarray(x)[..., None], (*jnp.shape(x), runs)), tree)
+
+
+@dataclass(frozen=True, eq=False)
+class Sum(Record):
+    """A running float32 sum with Kahan's compensation. A plain one stops growing after 2^24 equal terms."""
+
+    value: Array
+    excess: Array
+
+    @classmethod
+    def zeros(cls, shape: Sequence[int]) -> "Sum":
+        return cls(jnp.zeros(shape, jnp.float32), jnp.zeros(shape, jnp.float32))
+
+    def add(self, term: Any) -> "Sum":
+        term = term - self.excess
+        value = self.value + term
+        return Sum(value, (value - self.value) - term)

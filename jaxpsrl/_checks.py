@@ -1,0 +1,109 @@
+"""Checks of user input. Each error names the argument, the place and the value."""
+
+import numbers
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+ROW_TOLERANCE = 1e-5
+SMALLEST = 1e-30  # log(U) divided by it still fits float32
+LARGEST = 1e15  # its square, summed over 10^8 visits, still fits float32
+
+
+def integer(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
+    """A whole number in a range. Whole floats pass, since people write 1e6."""
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not whole or not least <= value <= most:
+        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+    return int(value)
+
+
+def is_traced(value: Any) -> bool:
+    """Whether JAX is tracing the value, so that only its shape can be checked."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
+def real_array(name: str, value: Any) -> Any:
+    """The value as a NumPy array of real numbers, or as a JAX array if it is traced."""
+    if is_traced(value):
+        return jnp.asarray(value, jnp.float32)
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "cSU":
+            raise TypeError(f"its type is {array.dtype}")
+        return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
+
+
+def require(name: str, array: Any, holds: Callable[[Any], Any], rule: str, axes: Sequence[str] = ()) -> None:
+    """Refuse the first entry for which `holds` is false."""
+    if is_traced(array) or (good := holds(array)).all():
+        return
+    index = np.unravel_index(np.argmin(good), good.shape)
+    raise ValueError(f"{name} is {array[index]:.7g}{_place(index, axes)}, but must be {rule}.")
+
+
+def bounded(
+    name: str, value: Any, least: float = -LARGEST, most: float = LARGEST, axes: Sequence[str] = ()
+) -> Any:
+    """An array whose entries are all in a range, so none is NaN or infinite."""
+    array = real_array(name, value)
+    require(name, array, lambda x: (least <= x) & (x <= most), f"between {least:g} and {most:g}", axes)
+    return array
+
+
+def concentration(name: str, value: Any, axes: Sequence[str] = ()) -> Any:
+    """Shape parameters of gamma or beta distributions."""
+    return bounded(name, value, least=SMALLEST, axes=axes)
+
+
+def dirichlet_rows(name: str, value: Any, axes: Sequence[str] = ()) -> Any:
+    """Dirichlet parameters along the last axis: some may be 0, but not all."""
+    array = bounded(name, value, least=0, axes=axes)
+    largest = array.max(-1, initial=0) if array.ndim else array
+    require(f"The largest {name} of a row", largest, lambda x: x >= SMALLEST, f"at least {SMALLEST:g}", axes[:-1])
+    return array
+
+
+def broadcasts(shape: Sequence[int], to: Sequence[int]) -> bool:
+    return len(shape) <= len(to) and all(n in (1, m) for n, m in zip(shape[::-1], to[::-1], strict=False))
+
+
+def broadcastable(name: str, array: Any, shape: tuple[int, ...], axes: Sequence[str]) -> Array:
+    """The array as float32, if it broadcasts to the shape. It is not expanded."""
+    if not broadcasts(array.shape, shape):
+        raise ValueError(f"{name} has shape {array.shape}, but must broadcast to {shape}: ({', '.join(axes)}).")
+    return jnp.asarray(array, jnp.float32)
+
+
+def distributions(name: str, array: Any, axes: Sequence[str], hint: str = "") -> None:
+    """Refuse an array whose last axis does not hold probabilities."""
+    require(name, array, lambda x: x >= 0, "a probability", axes)
+    require(name, array, np.isfinite, "a probability", axes)
+    if not is_traced(array):
+        sums = array.sum(-1, dtype=np.float64)
+        require(f"The sum of {name}", sums, lambda x: abs(x - 1) <= ROW_TOLERANCE, f"1{hint}", axes[:-1])
+
+
+def fits_in_memory(what: str, size: float, remedy: str) -> None:
+    """Refuse work that needs more bytes than this machine has."""
+    # Windows has no sysconf; there the allocation itself fails.
+    have = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else np.inf
+    if size > have:
+        raise ValueError(f"{what} needs about {size / 2**30:,.0f} GiB; this machine has {have / 2**30:,.0f}. {remedy}")
+
+
+def _place(index: Sequence[Any], axes: Sequence[str]) -> str:
+    if not index:
+        return ""
+    if len(index) > len(axes):
+        return f" at index {tuple(map(int, index))}"
+    return " at " + ", ".join(f"{axis} {i}" for axis, i in zip(axes[-len(index) :], index, strict=True))

@@ -1,0 +1,79 @@
+"""Solving an MDP and evaluating a policy, by backward induction."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxpsrl import _checks
+from jaxpsrl._arrays import fold, for_runs
+from jaxpsrl._record import Record
+from jaxpsrl.mdp import MDP, Sizes
+from jaxpsrl.planning.backup import Dynamics, centre, optimal_values, policy_values
+from jaxpsrl.planning.choice import best_actions
+from jaxpsrl.random._stream import Key, as_stream
+
+
+@dataclass(frozen=True, eq=False)
+class Solution(Record):
+    """Optimal values `q` (H, S, A), an optimal `policy` (H, S), and its expected total reward, `value`."""
+
+    q: Array
+    policy: Array
+    value: Array
+
+
+@jax.jit
+def solve(mdp: MDP, key: Key | None = None) -> Solution:
+    """Solve an MDP. With a key, ties between actions are broken uniformly; without one, the first action wins."""
+    _require_single(mdp, "solve")
+    stream = None if key is None else as_stream(key)
+    if not mdp.runs_last:
+        solution = solve(for_runs(mdp, 1).replace(runs_last=True), for_runs(stream, 1))
+        return jax.tree.map(lambda x: x[..., 0], solution)
+    rewards, shift = centre(mdp.rewards)
+    values, q = optimal_values(Dynamics(mdp.transitions, mdp.sizes.stage_dependent), rewards, mdp.horizon)
+    steps_left = jnp.arange(mdp.horizon, 0, -1, dtype=jnp.float32)[:, None, None, None]
+    value = fold(jnp.add, mdp.initial * values, 0) + mdp.horizon * shift
+    return Solution(q + steps_left * shift, best_actions(q, stream), value)
+
+
+def evaluate(mdp: MDP, policy: ArrayLike | list[Any]) -> Array:
+    """The expected total reward of a policy: (H, S) actions, or (H, S, A) probabilities."""
+    _require_single(mdp, "evaluate")
+    return _evaluate(for_runs(mdp, 1), _checked_policy(policy, mdp.sizes)[..., None])
+
+
+def require_policy_shape(name: str, shape: tuple[int, ...], sizes: Sizes) -> None:
+    full = (sizes.horizon, sizes.states, sizes.actions)
+    if shape not in (full[:2], full):
+        raise ValueError(f"{name} has shape {shape}, but must be {full[:2]} actions or {full} probabilities.")
+
+
+@jax.jit
+def _evaluate(mdp: MDP, policy: Array) -> Array:
+    rewards, shift = centre(mdp.rewards)
+    values = policy_values(Dynamics(mdp.transitions, mdp.sizes.stage_dependent), rewards, policy)
+    return (fold(jnp.add, mdp.initial * values, 0) + mdp.horizon * shift)[0]
+
+
+def _checked_policy(policy: Any, sizes: Sizes) -> Array:
+    array = _checks.real_array("policy", policy)
+    require_policy_shape("policy", array.shape, sizes)
+    if array.ndim == 3:
+        _checks.distributions("policy", array, ("stage", "state", "action"))
+        return jnp.asarray(array, jnp.float32)
+    rule = f"an action from 0 to {sizes.actions - 1}"
+    _checks.require("policy", array, lambda x: np.isin(x, np.arange(sizes.actions)), rule, ("stage", "state"))
+    return jnp.asarray(array, jnp.int32)
+
+
+def _require_single(mdp: MDP, function: str) -> None:
+    if not isinstance(mdp, MDP):
+        raise TypeError(f"{function} takes an MDP, not {type(mdp).__name__}. A prior gives one with sample or mean.")
+    if mdp.batch_shape:
+        raise ValueError(f"{function} takes one MDP, not a batch of shape {mdp.batch_shape}. Use jax.vmap({function}).")

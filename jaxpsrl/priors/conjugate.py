@@ -1,0 +1,107 @@
+"""A prior with independent conjugate beliefs about each pair's transitions and rewards."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxpsrl import _checks
+from jaxpsrl._record import STATIC
+from jaxpsrl.mdp import MDP, Sizes, Trajectory
+from jaxpsrl.priors.base import Prior
+from jaxpsrl.priors.rewards import Beta, Normal, NormalGamma, Rewards
+from jaxpsrl.priors.transitions import Dirichlet
+from jaxpsrl.random._stream import Key, as_stream, split
+
+
+@dataclass(frozen=True, eq=False)
+class Conjugate(Prior):
+    """Dirichlet transitions with Normal, Normal-Gamma or Beta rewards. The functions of `jp.priors` build one.
+
+    `transitions.posterior` and `rewards.posterior` are the current parameters.
+    """
+
+    transitions: Dirichlet
+    rewards: Normal | NormalGamma | Beta
+    initial: Array
+    sizes: Sizes = field(metadata=STATIC)
+
+    runs_last: ClassVar[bool] = True
+
+    @property
+    def bernoulli(self) -> bool:
+        return isinstance(self.rewards, Beta)
+
+    def update(self, trajectory: Trajectory) -> "Conjugate":
+        steps = self._checked(trajectory)
+        pairs = steps.pair_index(self.sizes)
+        return self.replace(
+            transitions=self.transitions.update((*pairs, steps.next_states)),
+            rewards=self.rewards.update(pairs, steps.rewards),
+        )
+
+    @jax.jit
+    def sample(self, key: Key) -> MDP:
+        for_transitions, for_rewards = split(as_stream(key))
+        p, log_p = self.transitions.sample(for_transitions, self.sizes.moves)
+        rewards = self.rewards.sample(for_rewards, self.sizes.pairs)
+        return self._mdp(p, rewards, rewards.means, rewards.means).replace(log_transitions=log_p)
+
+    @jax.jit
+    def mean(self) -> MDP:
+        """Its `reward_range` reaches three prior deviations to either side of the prior means."""
+        p = self.transitions.expected(axis=len(self.sizes.pairs))
+        return self._mdp(p, self.rewards.expected(), *self.rewards.likely_range())
+
+    @jax.jit
+    def log_density(self, mdp: MDP) -> Array:
+        if mdp.sizes != self.sizes or mdp.batch_shape:
+            raise ValueError(f"The prior is over transitions {self.sizes.moves} with {self.sizes}, "
+                             f"but the MDP has {mdp.transitions.shape} with {mdp.sizes}.")  # fmt: skip
+        log_p = jnp.log(mdp.transitions) if mdp.log_transitions is None else mdp.log_transitions
+        of_rewards = self.rewards.log_density(mdp)
+        of_transitions = self.transitions.log_density(log_p)
+        return jnp.where(jnp.isneginf(of_rewards), -jnp.inf, of_transitions + of_rewards)
+
+    def _mdp(self, transitions: Array, rewards: Rewards, low: Array, high: Array) -> MDP:
+        runs = self.initial.shape[1:]
+        shape, pair_axes = self.sizes.pairs + runs, range(len(self.sizes.pairs))
+        limits = jnp.broadcast_to(low, shape).min(pair_axes), jnp.broadcast_to(high, shape).max(pair_axes)
+        return MDP(
+            transitions=transitions,
+            rewards=jnp.broadcast_to(rewards.means, shape),
+            initial=self.initial,
+            reward_std=jnp.full(shape, rewards.noise_std, jnp.float32),
+            reward_range=jnp.where(self.bernoulli, jnp.arange(2.0, dtype=jnp.float32).reshape(2, *[1] * len(runs)), jnp.stack(limits)),
+            sizes=self.sizes,
+            bernoulli=self.bernoulli,
+            reward_logits=rewards.logits,
+            runs_last=bool(runs),
+        )
+
+    def _checked(self, steps: Trajectory) -> Trajectory:
+        def indices(name: str, count: int) -> Array:
+            value: Any = getattr(steps, name)
+            if not _checks.is_traced(value):
+                array, rule = _checks.real_array(name, value), f"a whole number from 0 to {count - 1}"
+                _checks.require(name, array, lambda x: np.isin(x, np.arange(count)), rule, ("step",))
+            return jnp.asarray(value, jnp.int32)
+
+        rewards = _checks.bounded("rewards", steps.rewards, axes=("step",))
+        if self.bernoulli:
+            _checks.require("rewards", rewards, lambda x: np.isin(x, (0, 1)), "0 or 1 under a Beta prior", ("step",))
+        steps = Trajectory(
+            indices("states", self.states),
+            indices("actions", self.actions),
+            jnp.asarray(rewards, jnp.float32),
+            indices("next_states", self.states),
+        )
+        shapes = {name: value.shape for name, value in vars(steps).items()}
+        if len(set(shapes.values())) > 1 or rewards.ndim != self.initial.ndim:
+            raise ValueError(f"A trajectory's arrays need one entry for each step, but their shapes are {shapes}.")
+        if self.sizes.stage_dependent and len(rewards) > self.horizon:
+            raise ValueError(f"A stage-dependent prior takes up to {self.horizon} steps at a time, not {len(rewards)}.")
+        return steps

@@ -1,0 +1,102 @@
+"""`simulate`: check a request, run it, and label the result."""
+
+from collections.abc import Iterable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import xarray as xr
+
+from jaxpsrl import _checks
+from jaxpsrl.agents import Agent
+from jaxpsrl.mdp import MDP
+from jaxpsrl.priors import Prior
+from jaxpsrl.simulation import runner
+from jaxpsrl.simulation.loop import Job
+from jaxpsrl.simulation.world import list_successors
+
+EVERY_EPISODE_UNTIL = 1000
+POINTS_PER_DECADE = 100
+MOST_STEPS = 2**31 - 1  # counts are 32-bit integers
+WORKING_COPIES = 10
+
+
+def simulate(
+    agent: Agent,
+    problem: MDP | Prior,
+    *,
+    episodes: int,
+    runs: int = 1024,
+    seed: int = 0,
+    record: Iterable[int] | None = None,
+    progress: bool | None = None,
+) -> xr.Dataset:
+    """Let an agent learn from scratch in many independent runs, on all cores.
+
+    Args:
+        agent: for example `jp.agents.PSRL()`.
+        problem: an MDP, which every run faces; a batch from `stack`, which adds a leading dimension `mdp`; or a prior,
+            from which every run draws its own MDP, so that the mean regret is BayesRegret.
+        episodes: the length of each run.
+        runs: how many there are.
+        seed: run i depends on (seed, i) alone. Two agents with one seed face the same MDPs.
+        record: the episodes to keep, counting from 1. By default: all up to 1,000, then 100 a decade, and the last.
+        progress: whether to show a bar. By default, on a terminal or in a notebook after two seconds.
+
+    Returns:
+        `regret` and `reward`, both cumulative, with dimensions (run, episode). Regret is exact: each episode's policy
+        is evaluated in the true MDP. Reward is what was really collected.
+    """
+    _require_types(agent, problem)
+    episodes, runs = _checks.integer("episodes", episodes), _checks.integer("runs", runs)
+    seed = _checks.integer("seed", seed, 0, 2**64 - 1)
+    if episodes * problem.horizon > MOST_STEPS:
+        raise ValueError(f"A run has at most {MOST_STEPS:,} steps, not {episodes:,} episodes of {problem.horizon}.")
+    kept = default_record(episodes) if record is None else _checked_record(record, episodes)
+    batch = problem.batch_shape if isinstance(problem, MDP) else ()
+    members = batch[0] if batch else 1
+
+    width = runner.chunk_width(problem.sizes, members * runs)
+    working = 4 * WORKING_COPIES * runner.floats_per_run(problem.sizes) * width * min(runner.worker_count(), members * runs)
+    _checks.fits_in_memory(f"Simulating {problem.sizes}", working, "Use a smaller model.")
+    _checks.fits_in_memory(
+        f"Recording {len(kept):,} episodes of {members * runs:,} runs",
+        16 * len(kept) * members * runs + working,
+        "Keep fewer episodes with record=, or ask for fewer runs.",
+    )
+
+    key = jax.random.wrap_key_data(np.array(divmod(seed, 2**32), np.uint32), impl="threefry2x32")
+    successors = list_successors(problem) if isinstance(problem, MDP) and not batch else None
+    job = jax.tree.map(jnp.asarray, Job(agent, problem, np.int32(episodes), key, successors))
+    totals = runner.run_all(job, members, runs, width, kept, progress)
+
+    regret, reward = np.moveaxis(totals if batch else totals[:, :, 0], 1, -1)
+    coords = ({"mdp": np.arange(members)} if batch else {}) | {"run": np.arange(runs), "episode": kept}
+    dims = tuple(coords)
+    return xr.Dataset({"regret": (dims, regret), "reward": (dims, reward)}, coords, {"seed": seed})
+
+
+def default_record(episodes: int) -> np.ndarray:
+    """Every early episode, then a geometric grid that is the same for every length of run, and the last episode."""
+    decades = np.arange(POINTS_PER_DECADE * np.log10(MOST_STEPS / EVERY_EPISODE_UNTIL)) / POINTS_PER_DECADE
+    grid = np.concatenate([np.arange(1, EVERY_EPISODE_UNTIL), np.rint(EVERY_EPISODE_UNTIL * 10**decades).astype(int)])
+    return np.append(grid[grid < episodes], episodes)
+
+
+def _checked_record(record: Iterable[int], episodes: int) -> np.ndarray:
+    listed = list(record) if isinstance(record, Iterable) and not hasattr(record, "shape") else record
+    array = _checks.real_array("record", np.asarray(listed))
+    if array.ndim != 1 or not array.size:
+        raise ValueError(f"record must list at least one episode, as in record=[{episodes}].")
+    rule = f"an episode from 1 to {episodes:,}"
+    _checks.require("record", array, lambda x: (x >= 1) & (x <= episodes) & (x == np.rint(x)), rule)
+    return np.unique(array.astype(int))
+
+
+def _require_types(agent: Agent, problem: MDP | Prior) -> None:
+    if not isinstance(agent, Agent):
+        raise TypeError(f"agent must be an instance of jp.agents.Agent, such as jp.agents.PSRL(), not {agent!r:.60}.")
+    if not isinstance(problem, MDP | Prior):
+        raise TypeError(f"problem must be an MDP, a batch from jp.stack, or a prior, not {type(problem).__name__}.")
+    if isinstance(problem, MDP) and len(problem.batch_shape) > 1:
+        raise ValueError(f"A batch of MDPs has one leading axis, but this one has shape {problem.batch_shape}.")
