@@ -6,7 +6,7 @@ many runs at once. The same code serves a single run, which has no trailing axis
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -19,16 +19,29 @@ from jaxpsrl._record import Record
 T = TypeVar("T")
 
 UNROLL = 32
-SMALL_LOOP_BYTES = 1024
 
 
-def settle(x: Array, size: int | None = None) -> Array:
-    """Write x to memory, so that XLA neither recomputes it for each use nor fuses it into a longer, slower loop.
+def settle(x: Array) -> Array:
+    """Write x to memory, so that XLA neither recomputes it for each use nor fuses it into a longer, slower loop."""
+    return lax.optimization_barrier(x)
 
-    `size` is the number of elements that depend on x, if that is more than its own.
-    """
-    # JAX 0.10 compiles a loop over tiny arrays as one kernel, and fails if it finds a barrier there.
-    return lax.optimization_barrier(x) if (size or x.size) * x.dtype.itemsize > SMALL_LOOP_BYTES else x
+
+def flatten(x: Array, keep: int = 0) -> Array:
+    """Merge all but the first `keep` axes, in memory: a fused reshape would divide to find every index."""
+    return settle(settle(x).reshape(*x.shape[:keep], math.prod(x.shape[keep:])))
+
+
+def elementwise(function: Callable[..., Array], *arrays: Array) -> Array:
+    """Apply a function as one pass over flat arrays. A short last axis would spoil its vectorisation."""
+    arrays = tuple(jnp.broadcast_arrays(*arrays))
+    return settle(function(*(flatten(x) for x in arrays))).reshape(arrays[0].shape)
+
+
+def combine(op: Callable[[Array, Array], Array], terms: Sequence[Array]) -> Array:
+    """Reduce in a tree: a chain would wait on each operation's latency."""
+    if len(terms) <= 4:
+        return functools.reduce(op, terms)
+    return op(combine(op, terms[: len(terms) // 2]), combine(op, terms[len(terms) // 2 :]))
 
 
 def fold(op: jnp.ufunc, x: Array, axis: int) -> Array:
@@ -36,14 +49,23 @@ def fold(op: jnp.ufunc, x: Array, axis: int) -> Array:
     axis %= x.ndim
     length = x.shape[axis]
     if length <= UNROLL:
-        return functools.reduce(op, (lax.index_in_dim(x, i, axis, keepdims=False) for i in range(length)))
+        return combine(op, [lax.index_in_dim(x, i, axis, keepdims=False) for i in range(length)])
     if math.prod(x.shape[axis + 1 :]) == 1:
         return op.reduce(x, axis)
     block = -(-length // UNROLL)
     whole = length - length % block
-    parts = (lax.slice_in_dim(x, i, i + block, axis=axis) for i in range(0, whole, block))
-    total = fold(op, settle(functools.reduce(op, parts)), axis)
+    parts = [lax.slice_in_dim(x, i, i + block, axis=axis) for i in range(0, whole, block)]
+    total = fold(op, settle(combine(op, parts)), axis)
     return total if whole == length else op(total, fold(op, lax.slice_in_dim(x, whole, length, axis=axis), axis))
+
+
+def fold_rows(op: jnp.ufunc, function: Callable[..., Array], *tables: Array) -> Array:
+    """Reduce `function(row number, *rows)` over the tables' rows, which are 1-D."""
+    count = len(tables[0])
+    if count > UNROLL:
+        return fold(op, settle(function(jnp.arange(count, dtype=jnp.int32)[:, None], *tables)), 0)
+    # Slicing the inputs and not the result keeps the kernel vectorised when the function reads a scalar.
+    return combine(op, [function(jnp.int32(i), *(table[i] for table in tables)) for i in range(count)])
 
 
 def _flat_index(shape: Sequence[int], index: Sequence[Array]) -> Array:

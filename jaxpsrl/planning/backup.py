@@ -1,19 +1,19 @@
-"""The Bellman backup and the loop over stages. Every array here ends in a run axis, of length 1 if it is shared."""
+"""The Bellman backup and the loop over stages. Arguments end in a run axis, of length 1 if all runs share them."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import fold, settle
+from jaxpsrl._arrays import combine, flatten, fold, settle
 from jaxpsrl._record import STATIC, Record
+from jaxpsrl.planning.choice import chosen_values, first_best, random_best
+from jaxpsrl.random._stream import Stream
 
 MATRIX_STATES = 24  # from here on, a shared table is faster as a matrix product
-UNROLLED_STATES = 128  # above this, LLVM stops vectorising the written-out sum
+UNROLLED_STATES = 112  # above this, LLVM stops vectorising the written-out sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,57 +28,50 @@ class Dynamics(Record):
     successors: Array | None = None
 
     def expect(self, values: Array) -> Array:
-        """The mean of values (S, runs) over the next state, (S, A, runs)."""
+        """The mean of values (S, runs) over the next state, (A, S, runs)."""
         p, successors = self.probabilities, self.successors
         *_, columns, runs = p.shape
+        if successors is None and runs == 1 and columns >= MATRIX_STATES:
+            return settle(jnp.matmul(p[..., 0], values, precision="highest")).swapaxes(0, 1)
+        p = p.swapaxes(0, 1)
         if successors is not None:
-            terms = [p[:, :, k] * values.at[successors[:, :, k]].get(mode="promise_in_bounds") for k in range(columns)]
-        elif runs == 1 and columns >= MATRIX_STATES:
-            return jnp.matmul(p[..., 0], values, precision="highest")
-        elif columns <= UNROLLED_STATES:
-            terms = [p[:, :, k] * values[k] for k in range(columns)]
-        else:
-            return fold(jnp.add, p * values, 2)
-        return functools.reduce(jnp.add, terms)
+            return combine(jnp.add, [p[:, :, k] * _rows(values, successors[:, :, k].T) for k in range(columns)])
+        if columns <= UNROLLED_STATES:
+            return combine(jnp.add, [p[:, :, k] * values[k] for k in range(columns)])
+        return (p * values).sum(2)
 
 
-def induct(
-    dynamics: Dynamics, rewards: Array, horizon: int, choose: Callable[[Array, Any], Array], per_stage: Any, runs: int
-) -> tuple[Array, Array]:
-    """Run Q_h = r_h + P_h V_{h+1} and V_h = choose(Q_h, per_stage[h]) back from V_H = 0.
+def optimal_values(
+    dynamics: Dynamics, rewards: Array, horizon: int, stream: Stream | None = None
+) -> tuple[Array, Array, Array]:
+    """V*_0 (S, runs), Q* (H, S, A, runs) and an optimal policy (H, S, runs). The stream breaks ties."""
+    states, actions, runs = rewards.shape[-3:]
+    bits = None if stream is None else flatten(stream.bits((actions, states)), 1)
 
-    `rewards` is (S, A, runs) or (H, S, A, runs). Returns V_0, (S, runs), and Q, (H, S, A, runs).
-    """
-    states, actions, _ = rewards.shape[-3:]
-    staged = (dynamics if dynamics.stage_dependent else None, rewards if rewards.ndim == 4 else None, per_stage)
+    def maximise(p: Dynamics, r: Array, values: Array, stage: Array) -> tuple[Array, tuple[Array, Array]]:
+        q = _backup(p, r, values, horizon)
+        best = settle(fold(jnp.maximum, q, 0))
+        return best, (q, settle(first_best(q, best) if bits is None else random_best(q, best, bits, stage)))
 
-    def backup(values: Array, stage: Any) -> tuple[Array, Array]:
-        p, r, extra = stage
-        q = rewards if r is None else r
-        # With one stage nothing follows, and XLA then drops whatever work made the transitions.
-        if horizon > 1:
-            q = settle(q + (p or dynamics).expect(values))
-        q = jnp.broadcast_to(q, (states, actions, runs))
-        return choose(q, extra), q
-
-    return lax.scan(backup, jnp.zeros((states, runs), jnp.float32), staged, length=horizon, reverse=True)
-
-
-def optimal_values(dynamics: Dynamics, rewards: Array, horizon: int) -> tuple[Array, Array]:
-    """V*_0 and Q*."""
-    runs = max(rewards.shape[-1], dynamics.probabilities.shape[-1])
-    return induct(dynamics, rewards, horizon, lambda q, _: fold(jnp.maximum, q, 1), None, runs)
+    values, (q, policy) = _induct(maximise, dynamics, rewards, jnp.arange(horizon, dtype=jnp.int32), runs)
+    return values, q.reshape(horizon, actions, states, runs).swapaxes(1, 2), policy.reshape(horizon, states, runs)
 
 
 def policy_values(dynamics: Dynamics, rewards: Array, policy: Array) -> Array:
-    """V_0 of a policy: actions (H, S, runs) or probabilities (H, S, A, runs)."""
+    """V_0 (S, runs) of a policy: actions (H, S, runs) or probabilities (H, S, A, runs)."""
+    horizon, states, *_, runs = policy.shape
 
-    def follow(q: Array, choice: Array) -> Array:
-        if choice.ndim == 3:
-            return fold(jnp.add, q * choice, 1)
-        return fold(jnp.add, jnp.where(lax.broadcasted_iota(choice.dtype, q.shape, 1) == choice[:, None], q, 0), 1)
+    def average(p: Dynamics, r: Array, values: Array, choice: Array) -> tuple[Array, None]:
+        return chosen_values(_backup(p, r, values, horizon), choice), None
 
-    return induct(dynamics, rewards, len(policy), follow, policy, policy.shape[-1])[0]
+    def follow(p: Dynamics, r: Array, values: Array, choice: Array) -> tuple[Array, None]:
+        pairs = jnp.arange(states, dtype=jnp.int32) * r.shape[1] + choice
+        return _rows(r.ravel(), pairs) + (_rows(p.probabilities.reshape(-1, states), pairs) * values[:, 0]).sum(1), None
+
+    # Runs side by side need every action's row. One run of a large dense model reads only the rows it plays.
+    rows_only = policy.shape[2:] == (1,) and states > UNROLLED_STATES and dynamics.successors is None
+    choices = flatten(policy, 1) if policy.ndim == 3 else flatten(policy.swapaxes(1, 2), 2)
+    return _induct(follow if rows_only else average, dynamics, rewards, choices, runs)[0]
 
 
 def centre(rewards: Array) -> tuple[Array, Array]:
@@ -86,7 +79,32 @@ def centre(rewards: Array) -> tuple[Array, Array]:
 
     A shift changes no policy, but a large one would leave float32 few digits for the differences between actions.
     """
-    flat = rewards.reshape(-1, rewards.shape[-1])
-    shift = settle(jnp.clip(0, fold(jnp.minimum, flat, 0), fold(jnp.maximum, flat, 0)), flat.size)
-    shift = jax.lax.stop_gradient(shift)
+    flat = lax.stop_gradient(rewards).reshape(-1, rewards.shape[-1])
+    shift = settle(jnp.clip(0, fold(jnp.minimum, flat, 0), fold(jnp.maximum, flat, 0)))
     return rewards - shift, shift
+
+
+def _backup(dynamics: Dynamics, rewards: Array, values: Array, horizon: int) -> Array:
+    """Q = r + P V as (A, S * runs): one long row for each action vectorises well at any number of runs."""
+    # With one stage nothing follows, and XLA then drops whatever work made the transitions.
+    q = rewards.swapaxes(0, 1) + (dynamics.expect(values) if horizon > 1 else jnp.zeros_like(values))
+    return flatten(q, 1)
+
+
+def _induct(
+    step: Callable[..., tuple[Array, Any]], dynamics: Dynamics, rewards: Array, per_stage: Array, runs: int
+) -> tuple[Array, Any]:
+    """Scan `V_h, output = step(P_h, r_h, V_{h+1}, per_stage[h])` back from V_H = 0. Rewards may have a stage axis."""
+    states = rewards.shape[-3]
+
+    def one_stage(values: Array, inputs: tuple[Any, ...]) -> tuple[Array, Any]:
+        p, r, extra = inputs
+        return step(dynamics if p is None else p, rewards if r is None else r, values.reshape(states, runs), extra)
+
+    staged = (dynamics if dynamics.stage_dependent else None, rewards if rewards.ndim == 4 else None, per_stage)
+    values, outputs = lax.scan(one_stage, jnp.zeros(states * runs, jnp.float32), staged, reverse=True)
+    return values.reshape(states, runs), outputs
+
+
+def _rows(table: Array, index: Array) -> Array:
+    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -1,23 +1,35 @@
-"""Picking the best action."""
+"""Picking actions. Arrays here have a row for each action and a column for each state of each run."""
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxpsrl._arrays import fold, settle
-from jaxpsrl.random._stream import Stream
+from jaxpsrl._arrays import fold_rows
+from jaxpsrl.random._stream import reshuffle
 
 # Values that are equal on paper differ in their last bits after a float32 sum. They must still tie.
 TIE_TOLERANCE = 2.0**-20
 
 
-def best_actions(q: Array, stream: Stream | None = None) -> Array:
-    """The best action for values (H, S, A, runs). Ties are uniform with a stream, and go to the first without."""
-    actions = q.shape[2]
-    best = settle(fold(jnp.maximum, q, 2))[:, :, None]
-    action = lax.broadcasted_iota(jnp.int32, q.shape, 2)
-    if stream is None:
-        return fold(jnp.minimum, jnp.where(q == best, action, actions - 1), 2)
-    # Each action's number rides in the low bits of a random priority, so one maximum both picks and names it.
-    mask = 2 ** (actions - 1).bit_length() - 1
-    priority = (stream.bits(q.shape[:3]) >> 1).astype(jnp.int32) & ~mask | action
-    return fold(jnp.maximum, jnp.where(q >= best - TIE_TOLERANCE * abs(best), priority, 0), 2) & mask
+def first_best(q: Array, best: Array) -> Array:
+    """The first action whose value is `best`."""
+    return fold_rows(jnp.minimum, lambda action, value: jnp.where(value == best, action, len(q) - 1), q)
+
+
+def random_best(q: Array, best: Array, bits: Array, stage: Array) -> Array:
+    """A uniform choice among the actions whose value is `best`. The same random bits, shaped like q, serve all stages."""
+    mask = 2 ** (len(q) - 1).bit_length() - 1
+    enough = best - TIE_TOLERANCE * abs(best)
+
+    def priority(action: Array, value: Array, bits: Array) -> Array:
+        # The action rides in the low bits, so one maximum both picks it and names it.
+        return jnp.where(value >= enough, (reshuffle(bits, stage) >> 1).astype(jnp.int32) & ~mask | action, 0)
+
+    return fold_rows(jnp.maximum, priority, q, bits) & mask
+
+
+def chosen_values(q: Array, choice: Array) -> Array:
+    """The value of a choice: an action for each column, or probabilities shaped like q."""
+    if choice.ndim == 2:
+        return fold_rows(jnp.add, lambda _, value, weight: weight * value, q, choice)
+    # Arithmetic, because a comparison here compiles to a branch for each column.
+    return fold_rows(jnp.add, lambda action, value: (1 - jnp.minimum(abs(choice - action), 1)) * value, q)

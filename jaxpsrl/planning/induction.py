@@ -14,7 +14,6 @@ from jaxpsrl._arrays import fold, for_runs
 from jaxpsrl._record import Record
 from jaxpsrl.mdp import MDP, Sizes
 from jaxpsrl.planning.backup import Dynamics, centre, optimal_values, policy_values
-from jaxpsrl.planning.choice import best_actions
 from jaxpsrl.random._stream import Key, as_stream
 
 
@@ -36,10 +35,10 @@ def solve(mdp: MDP, key: Key | None = None) -> Solution:
         solution = solve(for_runs(mdp, 1).replace(runs_last=True), for_runs(stream, 1))
         return jax.tree.map(lambda x: x[..., 0], solution)
     rewards, shift = centre(mdp.rewards)
-    values, q = optimal_values(Dynamics(mdp.transitions, mdp.sizes.stage_dependent), rewards, mdp.horizon)
+    values, q, policy = optimal_values(Dynamics(mdp.transitions, mdp.sizes.stage_dependent), rewards, mdp.horizon, stream)
     steps_left = jnp.arange(mdp.horizon, 0, -1, dtype=jnp.float32)[:, None, None, None]
     value = fold(jnp.add, mdp.initial * values, 0) + mdp.horizon * shift
-    return Solution(q + steps_left * shift, best_actions(q, stream), value)
+    return Solution(q + steps_left * shift, policy, value)
 
 
 def evaluate(mdp: MDP, policy: ArrayLike | list[Any]) -> Array:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 from jax import Array
 
-from jaxpsrl._arrays import fold, settle
-from jaxpsrl.random._quantiles import log_gamma_ratio, normal_from_bits, uniform_from_bits
+from jaxpsrl._arrays import elementwise, fold, settle
+from jaxpsrl.random._quantiles import log_gamma_ratio, log_uniform_from_bits, normal_from_bits, uniform_from_bits
 from jaxpsrl.random._stream import Stream, split
 
 
@@ -15,7 +15,7 @@ def uniform(stream: Stream, shape: Sequence[int]) -> Array:
 
 
 def normal(stream: Stream, shape: Sequence[int]) -> Array:
-    return settle(normal_from_bits(stream.bits(shape)))
+    return normal_from_bits(stream.bits(shape))
 
 
 def _log_gamma_factor(stream: Stream, a: Array, shape: Sequence[int]) -> Array:
@@ -24,8 +24,8 @@ def _log_gamma_factor(stream: Stream, a: Array, shape: Sequence[int]) -> Array:
     Leaving the factor a + 1 out keeps all the digits at large a, where log G itself has few to spare.
     """
     for_size, for_boost = split(stream)
-    boost = settle(jnp.log(uniform(for_boost, shape)))
-    return settle(log_gamma_ratio(normal(for_size, shape), a + 1) + boost / a)
+    log_u = log_uniform_from_bits(for_boost.bits(shape))
+    return elementwise(lambda z, log_u, a: log_gamma_ratio(z, a + 1) + log_u / a, normal(for_size, shape), log_u, a)
 
 
 def log_gamma(stream: Stream, a: Array, shape: Sequence[int]) -> Array:
@@ -37,7 +37,7 @@ def dirichlet(stream: Stream, alpha: Array, shape: Sequence[int]) -> tuple[Array
     axis = len(shape) - 1
     factor = _log_gamma_factor(stream, alpha, shape)
     factor -= jnp.expand_dims(settle(fold(jnp.maximum, factor, axis)), axis)
-    weights = settle((alpha + 1) * jnp.exp(factor))
+    weights = elementwise(lambda a, x: (a + 1) * jnp.exp(x), alpha, factor)
     total = jnp.expand_dims(settle(fold(jnp.add, weights, axis)), axis)
     return weights / total, factor + jnp.log((alpha + 1) / total)
 

@@ -1,11 +1,15 @@
 """The fixed maps that turn random bits into uniform, normal and gamma draws."""
 
+import math
 from collections.abc import Sequence
 
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxpsrl._arrays import elementwise
 from jaxpsrl.random._coefficients import GAMMA, NORMAL
+
+SQRT_HALF_BITS = 0x3F3504F3
 
 
 def uniform_from_bits(bits: Array) -> Array:
@@ -13,11 +17,21 @@ def uniform_from_bits(bits: Array) -> Array:
     return (_to_float(bits >> 9) + 0.5) * 2.0**-23
 
 
+def log_uniform_from_bits(bits: Array) -> Array:
+    return elementwise(lambda bits: _log(uniform_from_bits(bits)), bits)
+
+
 def normal_from_bits(bits: Array) -> Array:
     """One bit gives the sign and 31 the probability of a larger |z|, so the tails reach 6.3 deviations."""
-    tail = (_to_float(bits >> 1) + 0.5) * 2.0**-31
-    size = (1 - tail) * _polynomial(NORMAL, jnp.sqrt(4 - jnp.log(tail * (2 - tail))) - 3)
-    return jnp.where(bits & 1 == 0, size, -size)
+
+    def tail(bits: Array) -> Array:
+        return (_to_float(bits >> 1) + 0.5) * 2.0**-31
+
+    def quantile(bits: Array, depth: Array) -> Array:
+        size = (1 - tail(bits)) * _polynomial(NORMAL, jnp.sqrt(4 - depth) - 3)
+        return jnp.where(bits & 1 == 0, size, -size)
+
+    return elementwise(quantile, bits, elementwise(lambda bits: _log(tail(bits) * (2 - tail(bits))), bits))
 
 
 def log_gamma_ratio(z: Array, a: Array) -> Array:
@@ -25,6 +39,15 @@ def log_gamma_ratio(z: Array, a: Array) -> Array:
     root = lax.rsqrt(a)
     x = z * root
     return _polynomial([_polynomial(row, x) for row in GAMMA], root * root)
+
+
+def _log(x: Array) -> Array:
+    """log(x) for finite x above 1e-37, at half the cost of `jnp.log`, which also handles every other case."""
+    bits = lax.bitcast_convert_type(x, jnp.int32)
+    exponent = (bits - SQRT_HALF_BITS) >> 23
+    mantissa = lax.bitcast_convert_type(bits - (exponent << 23), jnp.float32)
+    s = (mantissa - 1) / (mantissa + 1)  # log(mantissa) = 2 atanh(s), and |s| < 0.18
+    return _to_float(exponent) * math.log(2) + s * _polynomial((2, 2 / 3, 2 / 5, 2 / 7), s * s)
 
 
 def _to_float(bits: Array) -> Array:

@@ -11,7 +11,7 @@ from jaxpsrl._arrays import for_runs
 from jaxpsrl._checks import ROW_TOLERANCE
 from jaxpsrl._record import STATIC, Record
 from jaxpsrl.agents import Agent
-from jaxpsrl.mdp import Sizes, Trajectory
+from jaxpsrl.mdp import MDP, Sizes, Trajectory
 from jaxpsrl.planning.induction import require_policy_shape
 from jaxpsrl.priors import Prior
 from jaxpsrl.random._stream import Stream
@@ -20,10 +20,20 @@ from jaxpsrl.random._stream import Stream
 def batched(agent: Agent, state: Any, sizes: Sizes) -> Any:
     """An object with the agent's `policy` and `update`, for states that end in a run axis."""
     priors = [x for x in jax.tree.leaves(state, is_leaf=lambda x: isinstance(x, Prior)) if isinstance(x, Prior)]
+    return for_runs(agent, 1) if all(map(_takes_runs_last, (agent, *priors))) else Vmapped(agent, sizes)
+
+
+def draw_truths(prior: Prior, stream: Stream) -> MDP:
+    """One MDP for each run, along a trailing axis."""
+    if _takes_runs_last(prior):
+        native: Any = for_runs(prior, *stream.runs)
+        return native.sample(stream)
+    return jax.vmap(prior.sample, out_axes=-1)(stream.to_key())
+
+
+def _takes_runs_last(part: Agent | Prior) -> bool:
     # Not inherited: a subclass may override a method with code for one run.
-    if all(vars(type(part)).get("runs_last") for part in (agent, *priors)):
-        return for_runs(agent, 1)
-    return Vmapped(agent, sizes)
+    return vars(type(part)).get("runs_last", False)
 
 
 @dataclass(frozen=True, eq=False)

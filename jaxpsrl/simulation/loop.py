@@ -12,8 +12,8 @@ from jaxpsrl._record import Record
 from jaxpsrl.agents import Agent, Task
 from jaxpsrl.mdp import MDP
 from jaxpsrl.priors import Prior
-from jaxpsrl.random._stream import Stream, as_stream
-from jaxpsrl.simulation.batching import batched
+from jaxpsrl.random._stream import Stream, run_stream, split
+from jaxpsrl.simulation.batching import batched, draw_truths
 from jaxpsrl.simulation.world import World
 
 
@@ -40,31 +40,33 @@ class Runs(Record):
     state: Any
     regret: Sum
     reward: Sum
-    for_world: Stream
-    for_agent: Stream
+    stream: Stream
 
 
 def start(job: Job, run: Array, member: Array) -> tuple[World, Runs]:
     """Set up the runs with these numbers. If the problem is a batch, `member` says which MDP each one faces."""
-    problem = job.problem
-    batch = isinstance(problem, MDP) and problem.batch_shape
+    for_truth, for_episodes = split(jax.vmap(run_stream, (None, 0), -1)(job.key, run))
+    problem, width = job.problem, len(run)
 
-    def one(run: Array, member: Array) -> tuple[MDP, Runs]:
-        for_truth, for_world, for_agent = jax.random.split(jax.random.fold_in(job.key, run), 3)
-        given = jax.tree.map(lambda x: x[member], problem) if batch else problem
-        state = job.agent.init(Task.of(given, job.episodes))
-        truth = given.sample(for_truth) if isinstance(given, Prior) else given
-        return truth, Runs(state, Sum.zeros(()), Sum.zeros(()), as_stream(for_world), as_stream(for_agent))
+    def first_state(problem: MDP | Prior) -> Any:
+        return job.agent.init(Task.of(problem, job.episodes))
 
-    truths, runs = jax.vmap(one, out_axes=-1)(run, member)
-    return World.of(truths if batch or isinstance(problem, Prior) else for_runs(problem, 1), job.successors), runs
+    if isinstance(problem, Prior):
+        truth, state = draw_truths(problem, for_truth), for_runs(first_state(problem), width)
+    elif problem.batch_shape:
+        truth = jax.tree.map(lambda x: jnp.moveaxis(x[member], 0, -1), problem)
+        state = jax.vmap(first_state, -1, -1)(truth)
+    else:
+        truth, state = for_runs(problem, 1), for_runs(first_state(problem), width)
+    return World.of(truth, job.successors), Runs(state, Sum.zeros((width,)), Sum.zeros((width,)), for_episodes)
 
 
 def episode(agent: Agent, world: World, runs: Runs, number: Array) -> Runs:
     """Plan, score, play and learn once. `number` counts from 0."""
+    for_agent, for_world = split(runs.stream.child(number))
     learner = batched(agent, runs.state, world.sizes)
-    policy = settle(learner.policy(runs.state, runs.for_agent.child(number)))
-    trajectory = world.play(policy, runs.for_world.child(number))
+    policy = settle(learner.policy(runs.state, for_agent))
+    trajectory = world.play(policy, for_world)
     return runs.replace(
         state=learner.update(runs.state, trajectory),
         regret=runs.regret.add(world.regret(policy)),

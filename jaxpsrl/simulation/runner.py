@@ -25,7 +25,7 @@ FEW_RUNS, NARROW = 16, 8
 CPU_OPTIONS = {
     # The first pass would drop the barriers of `settle`. The second, like Eigen's threads, would split each kernel over
     # the cores: that is slower than a chunk for each core, and would let the number of cores affect the rounding.
-    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
+    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner,dot-library-rewriter,small-while-loop-hoisting",
     "xla_cpu_multi_thread_eigen": False,
 }
 
@@ -40,7 +40,7 @@ def chunk_width(sizes: Sizes, runs: int) -> int:
     floats = floats_per_run(sizes)
     if jax.default_backend() != "cpu":
         width = min(2**14, _power_of_two(2**26 / floats))
-    elif sizes.states**2 * sizes.actions > 2**14 or floats > 2**21:
+    elif sizes.states > 112 or floats > 2**21:
         width = 1  # eight tables overflow the cache, and one fills the vector unit
     else:
         width = min(256, max(NARROW, _power_of_two(2**16 / floats)))
