@@ -13,6 +13,7 @@ from jaxpsrl.planning.choice import chosen_values, first_best, random_best
 from jaxpsrl.random._stream import Stream
 
 MATRIX_STATES = 24  # from here on, a shared table is faster as a matrix product
+ROW_STATES = 64  # from here on, the sum along one row vectorises
 UNROLLED_STATES = 112  # above this, LLVM stops vectorising the written-out sum
 
 
@@ -21,11 +22,20 @@ class Dynamics(Record):
     """Transition probabilities, (S, A, K, runs), with a leading axis of stages if they are stage-dependent.
 
     Column k is next state k, unless `successors` (S, A, K) lists the next states of a sparse table that runs share.
+    `rows` is the same dense table as (runs * S * A, S').
     """
 
     probabilities: Array
     stage_dependent: bool = field(metadata=STATIC)
     successors: Array | None = None
+    rows: Array | None = None
+
+    def with_rows(self) -> "Dynamics":
+        """Prepare to evaluate many policies, if reading only the rows that each one plays pays off."""
+        *stages, states, actions, _, _ = self.probabilities.shape
+        if self.successors is not None or states < ROW_STATES or (actions <= 2 and states <= UNROLLED_STATES):
+            return self
+        return self.replace(rows=jnp.moveaxis(self.probabilities, -1, -4).reshape(*stages, -1, states))
 
     def expect(self, values: Array) -> Array:
         """The mean of values (S, runs) over the next state, (A, S, runs)."""
@@ -60,18 +70,24 @@ def optimal_values(
 def policy_values(dynamics: Dynamics, rewards: Array, policy: Array) -> Array:
     """V_0 (S, runs) of a policy: actions (H, S, runs) or probabilities (H, S, A, runs)."""
     horizon, states, *_, runs = policy.shape
+    actions = rewards.shape[-2]
 
     def average(p: Dynamics, r: Array, values: Array, choice: Array) -> tuple[Array, None]:
         return chosen_values(_backup(p, r, values, horizon), choice), None
 
     def follow(p: Dynamics, r: Array, values: Array, choice: Array) -> tuple[Array, None]:
-        pairs = jnp.arange(states, dtype=jnp.int32) * r.shape[1] + choice
-        return _rows(r.ravel(), pairs) + (_rows(p.probabilities.reshape(-1, states), pairs) * values[:, 0]).sum(1), None
+        """Read only the rows that the policy plays. Everything here is (runs, S)."""
+        state = jnp.arange(states, dtype=jnp.int32)
+        owner = jnp.arange(p.probabilities.shape[-1], dtype=jnp.int32)[:, None]
+        pair = state * actions + choice
+        rows = _rows(p.rows, settle(owner * states * actions + pair))
+        future = (rows * values.reshape(runs, 1, states)).sum(-1)
+        return flatten(_rows(r.ravel(), pair * r.shape[-1] + owner) + settle(future)), None
 
-    # Runs side by side need every action's row. One run of a large dense model reads only the rows it plays.
-    rows_only = policy.shape[2:] == (1,) and states > UNROLLED_STATES and dynamics.successors is None
+    if policy.ndim == 3 and dynamics.rows is not None:
+        return _induct(follow, dynamics, rewards, settle(policy.swapaxes(1, 2)), runs)[0].reshape(runs, states).T
     choices = flatten(policy, 1) if policy.ndim == 3 else flatten(policy.swapaxes(1, 2), 2)
-    return _induct(follow if rows_only else average, dynamics, rewards, choices, runs)[0]
+    return _induct(average, dynamics, rewards, choices, runs)[0]
 
 
 def centre(rewards: Array) -> tuple[Array, Array]:

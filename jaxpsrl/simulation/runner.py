@@ -15,6 +15,7 @@ import numpy as np
 from tqdm import tqdm
 
 from jaxpsrl.mdp import Sizes
+from jaxpsrl.planning.backup import UNROLLED_STATES
 from jaxpsrl.simulation import loop
 
 SEGMENT_SECONDS = 0.1
@@ -31,8 +32,8 @@ CPU_OPTIONS = {
 
 
 def floats_per_run(sizes: Sizes) -> int:
-    """The size of a run's two largest arrays: a transition table, and Q."""
-    return math.prod(sizes.moves) + sizes.horizon * sizes.states * sizes.actions
+    """The size of a run's two largest arrays: a transition table, and a policy."""
+    return math.prod(sizes.moves) + sizes.horizon * sizes.states
 
 
 def chunk_width(sizes: Sizes, runs: int) -> int:
@@ -40,10 +41,10 @@ def chunk_width(sizes: Sizes, runs: int) -> int:
     floats = floats_per_run(sizes)
     if jax.default_backend() != "cpu":
         width = min(2**14, _power_of_two(2**26 / floats))
-    elif sizes.states > 112 or floats > 2**21:
+    elif sizes.states > UNROLLED_STATES or floats > 2**21:
         width = 1  # eight tables overflow the cache, and one fills the vector unit
     else:
-        width = min(256, max(NARROW, _power_of_two(2**16 / floats)))
+        width = min(1024 if floats <= 8 else 128, max(NARROW, _power_of_two(2**17 / floats)))
     return min(width, NARROW) if runs <= FEW_RUNS else width
 
 

@@ -45,7 +45,7 @@ class World(Record):
         dynamics = Dynamics(listed(mdp.transitions), mdp.sizes.stage_dependent, successors)
         q = optimal_values(dynamics, centre(mdp.rewards)[0], mdp.horizon)[1]
         return cls(
-            dynamics=dynamics,
+            dynamics=dynamics.with_rows(),
             gaps=fold(jnp.maximum, q, 2)[:, :, None] - q,
             initial=mdp.initial,
             payouts=mdp.rewards if mdp.move_rewards is None else listed(mdp.move_rewards),
