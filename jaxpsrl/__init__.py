@@ -1,6 +1,24 @@
 """Bayesian reinforcement learning in finite-horizon MDPs: exact regret over thousands of runs."""
 
 from jaxpsrl import agents, envs, priors, random
+from jaxpsrl.analysis import mean_interval, plot_regret
 from jaxpsrl.mdp import MDP, Trajectory, make_mdp, stack
 from jaxpsrl.planning import Solution, evaluate, solve
 from jaxpsrl.simulation import simulate
+
+__all__ = [
+    "MDP",
+    "Solution",
+    "Trajectory",
+    "agents",
+    "envs",
+    "evaluate",
+    "make_mdp",
+    "mean_interval",
+    "plot_regret",
+    "priors",
+    "random",
+    "simulate",
+    "solve",
+    "stack",
+]

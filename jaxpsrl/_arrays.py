@@ -79,14 +79,20 @@ def _flat_index(shape: Sequence[int], index: Sequence[Array]) -> Array:
 
 def take(table: Array, index: Sequence[Array]) -> Array:
     """`table[index]` for each run. A table whose run axis has length 1 is shared by all runs."""
-    flat = _flat_index(table.shape, index)
-    return table.ravel().at[flat].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return rows(table.ravel(), _flat_index(table.shape, index))
+
+
+def rows(table: Array, index: Array) -> Array:
+    """`table[index]`, with no checks of the index."""
+    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def add_at(table: Array, index: Sequence[Array], values: Array | int) -> Array:
     """`table[index] += values` for each run, where the leading axis of the index is the steps of an episode."""
     flat = _flat_index(table.shape, index)
-    return table.ravel().at[flat].add(values, mode="promise_in_bounds", wrap_negative_indices=False).reshape(table.shape)
+    return (
+        table.ravel().at[flat].add(values, mode="promise_in_bounds", wrap_negative_indices=False).reshape(table.shape)
+    )
 
 
 def for_runs(tree: T, runs: int) -> T:

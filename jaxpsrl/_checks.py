@@ -51,9 +51,7 @@ def require(name: str, array: Any, holds: Callable[[Any], Any], rule: str, axes:
     raise ValueError(f"{name} is {array[index]:.7g}{_place(index, axes)}, but must be {rule}.")
 
 
-def bounded(
-    name: str, value: Any, least: float = -LARGEST, most: float = LARGEST, axes: Sequence[str] = ()
-) -> Any:
+def bounded(name: str, value: Any, least: float = -LARGEST, most: float = LARGEST, axes: Sequence[str] = ()) -> Any:
     """An array whose entries are all in a range, so none is NaN or infinite."""
     array = real_array(name, value)
     require(name, array, lambda x: (least <= x) & (x <= most), f"between {least:g} and {most:g}", axes)

@@ -54,7 +54,9 @@ def fit_gamma() -> list[list[float]]:
     # The first row starts 0 + 1 x exactly, so that the limit of large a is the right normal.
     free = [(k, i) for k, degree in enumerate(GAMMA_DEGREES) for i in range(degree + 1) if k or i > 1]
     basis = np.stack([x**i / a**k for k, i in free], axis=1)
-    fitted = minimax(basis, np.log(g / a) - x, z_per_log_g * np.maximum(stats.norm.pdf(z), GAMMA_FLOOR * np.minimum(a, 30)))
+    fitted = minimax(
+        basis, np.log(g / a) - x, z_per_log_g * np.maximum(stats.norm.pdf(z), GAMMA_FLOOR * np.minimum(a, 30))
+    )
     terms = {(0, 0): 0.0, (0, 1): 1.0} | dict(zip(free, fitted.tolist(), strict=True))
     return [[terms[k, i] for i in range(degree + 1)] for k, degree in enumerate(GAMMA_DEGREES)]
 

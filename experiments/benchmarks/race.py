@@ -62,7 +62,9 @@ class Episodic:
         states = len(self.p)
         model = np.float32(self.p.reshape(-1, states)), np.float32(self.r.ravel()), np.float32(self.noise.ravel())
         settings = self.episodes, 1 / states, self.scale, self.from_prior, True
-        return lambda seed: on_all_cores(seed, self.runs, lambda rng, n: loops.learn(rng, *model, self.horizon, n, *settings))
+        return lambda seed: on_all_cores(
+            seed, self.runs, lambda rng, n: loops.learn(rng, *model, self.horizon, n, *settings)
+        )
 
     def plain(self) -> Side:
         sizes = {name: getattr(self, name) for name in ("horizon", "episodes", "runs", "from_prior")}
@@ -81,7 +83,9 @@ class Bandit:
         return through_api(jp.agents.PSRL(), jp.envs.bernoulli_bandit(self.means), self.episodes, self.runs)
 
     def loops(self) -> Side:
-        return lambda seed: on_all_cores(seed, self.runs, lambda rng, n: loops.thompson(rng, self.means, n, self.episodes))
+        return lambda seed: on_all_cores(
+            seed, self.runs, lambda rng, n: loops.thompson(rng, self.means, n, self.episodes)
+        )
 
 
 def chain(size: int, episodes: int, runs: int, scale: float = 0.0) -> Episodic:

@@ -46,7 +46,9 @@ class Task(Record, Sized):
         if prior.sizes[:3] != self.sizes[:3]:
             raise ValueError(f"The agent's prior has {prior.sizes}, but the problem has {self.sizes}.")
         if getattr(prior, "bernoulli", False) and not self.bernoulli:
-            raise ValueError("A Beta prior needs rewards of 0 or 1: use dirichlet_normal, or an MDP with bernoulli=True.")
+            raise ValueError(
+                "A Beta prior needs rewards of 0 or 1: use dirichlet_normal, or an MDP with bernoulli=True."
+            )
         return prior
 
     def _default_belief(self) -> Prior:

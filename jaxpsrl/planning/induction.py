@@ -13,7 +13,8 @@ from jaxpsrl import _checks
 from jaxpsrl._arrays import fold, for_runs
 from jaxpsrl._record import Record
 from jaxpsrl.mdp import MDP, Sizes
-from jaxpsrl.planning.backup import Dynamics, centre, optimal_values, policy_values
+from jaxpsrl.planning.backup import centre, optimal_values, policy_values
+from jaxpsrl.planning.dynamics import Dynamics
 from jaxpsrl.random._stream import Key, as_stream
 
 
@@ -35,10 +36,10 @@ def solve(mdp: MDP, key: Key | None = None) -> Solution:
         solution = solve(for_runs(mdp, 1).replace(runs_last=True), for_runs(stream, 1))
         return jax.tree.map(lambda x: x[..., 0], solution)
     rewards, shift = centre(mdp.rewards)
-    values, q, policy = optimal_values(Dynamics(mdp.transitions, mdp.sizes.stage_dependent), rewards, mdp.horizon, stream)
+    values, q, policy = optimal_values(Dynamics.of(mdp.transitions), rewards, mdp.horizon, stream)
     steps_left = jnp.arange(mdp.horizon, 0, -1, dtype=jnp.float32)[:, None, None, None]
     value = fold(jnp.add, mdp.initial * values, 0) + mdp.horizon * shift
-    return Solution(q + steps_left * shift, policy, value)
+    return Solution(q.swapaxes(1, 2) + steps_left * shift, policy, value)
 
 
 def evaluate(mdp: MDP, policy: ArrayLike | list[Any]) -> Array:
@@ -56,7 +57,7 @@ def require_policy_shape(name: str, shape: tuple[int, ...], sizes: Sizes) -> Non
 @jax.jit
 def _evaluate(mdp: MDP, policy: Array) -> Array:
     rewards, shift = centre(mdp.rewards)
-    values = policy_values(Dynamics(mdp.transitions, mdp.sizes.stage_dependent), rewards, policy)
+    values = policy_values(Dynamics.of(mdp.transitions), rewards, policy)
     return (fold(jnp.add, mdp.initial * values, 0) + mdp.horizon * shift)[0]
 
 

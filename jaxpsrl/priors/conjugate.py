@@ -75,7 +75,9 @@ class Conjugate(Prior):
             rewards=jnp.broadcast_to(rewards.means, shape),
             initial=self.initial,
             reward_std=jnp.full(shape, rewards.noise_std, jnp.float32),
-            reward_range=jnp.where(self.bernoulli, jnp.arange(2.0, dtype=jnp.float32).reshape(2, *[1] * len(runs)), jnp.stack(limits)),
+            reward_range=jnp.where(
+                self.bernoulli, jnp.arange(2.0, dtype=jnp.float32).reshape(2, *[1] * len(runs)), jnp.stack(limits)
+            ),
             sizes=self.sizes,
             bernoulli=self.bernoulli,
             reward_logits=rewards.logits,

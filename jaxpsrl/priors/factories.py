@@ -100,7 +100,9 @@ def beta_bernoulli(arms: int, alpha: Any = 1.0, beta: Any = 1.0) -> Conjugate:
 
 def _sizes(states: int, actions: int, horizon: int, stage_dependent: bool) -> Sizes:
     counts = {"states": states, "actions": actions, "horizon": horizon}
-    sizes = Sizes(**{name: _checks.integer(name, n) for name, n in counts.items()}, stage_dependent=bool(stage_dependent))
+    sizes = Sizes(
+        **{name: _checks.integer(name, n) for name, n in counts.items()}, stage_dependent=bool(stage_dependent)
+    )
     _checks.fits_in_memory(f"A prior with {sizes}", 4 * math.prod(sizes.moves), "Use fewer states.")
     return sizes
 

@@ -171,7 +171,9 @@ class Beta(Record):
 
     def log_density(self, mdp: MDP) -> Array:
         logits = jax.scipy.special.logit(mdp.rewards) if mdp.reward_logits is None else mdp.reward_logits
-        return dirichlet_log_density(jnp.stack(self.posterior, -1), jax.nn.log_sigmoid(jnp.stack([logits, -logits], -1)))
+        return dirichlet_log_density(
+            jnp.stack(self.posterior, -1), jax.nn.log_sigmoid(jnp.stack([logits, -logits], -1))
+        )
 
 
 def _add_steps(total: Sum, pairs: Index, values: Array) -> Sum:

@@ -15,7 +15,7 @@ import numpy as np
 from tqdm import tqdm
 
 from jaxpsrl.mdp import Sizes
-from jaxpsrl.planning.backup import UNROLLED_STATES
+from jaxpsrl.planning.dynamics import UNROLLED_STATES
 from jaxpsrl.simulation import loop
 
 SEGMENT_SECONDS = 0.1
@@ -41,7 +41,11 @@ def chunk_width(sizes: Sizes, runs: int) -> int:
     floats = floats_per_run(sizes)
     if jax.default_backend() != "cpu":
         width = min(2**14, _power_of_two(2**26 / floats))
-    elif sizes.states > UNROLLED_STATES or floats > 2**21:
+    elif (
+        sizes.states > UNROLLED_STATES
+        or floats > 2**21
+        or (sizes.states >= 40 and sizes.states**2 * sizes.actions > 2**14)
+    ):
         width = 1  # eight tables overflow the cache, and one fills the vector unit
     else:
         width = min(1024 if floats <= 8 else 128, max(NARROW, _power_of_two(2**17 / floats)))
@@ -54,7 +58,9 @@ def worker_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_all(job: loop.Job, members: int, runs: int, width: int, record: np.ndarray, progress: bool | None) -> np.ndarray:
+def run_all(
+    job: loop.Job, members: int, runs: int, width: int, record: np.ndarray, progress: bool | None
+) -> np.ndarray:
     """Cumulative regret and reward at the recorded episodes, (2, episode, member, run)."""
     start, advance = _programs(jax.default_backend())
     total, last = members * runs, int(record[-1])

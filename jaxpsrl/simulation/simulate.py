@@ -57,7 +57,9 @@ def simulate(
     members = batch[0] if batch else 1
 
     width = runner.chunk_width(problem.sizes, members * runs)
-    working = 4 * WORKING_COPIES * runner.floats_per_run(problem.sizes) * width * min(runner.worker_count(), members * runs)
+    working = (
+        4 * WORKING_COPIES * runner.floats_per_run(problem.sizes) * width * min(runner.worker_count(), members * runs)
+    )
     _checks.fits_in_memory(f"Simulating {problem.sizes}", working, "Use a smaller model.")
     _checks.fits_in_memory(
         f"Recording {len(kept):,} episodes of {members * runs:,} runs",

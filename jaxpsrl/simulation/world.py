@@ -9,7 +9,8 @@ from jax import Array, lax
 from jaxpsrl._arrays import fold, settle, take
 from jaxpsrl._record import STATIC, Record
 from jaxpsrl.mdp import MDP, Sizes, Trajectory, pair_index
-from jaxpsrl.planning.backup import Dynamics, centre, optimal_values, policy_values
+from jaxpsrl.planning.backup import centre, optimal_values, policy_values
+from jaxpsrl.planning.dynamics import Dynamics
 from jaxpsrl.random import _draws
 from jaxpsrl.random._stream import Stream, split
 
@@ -42,11 +43,11 @@ class World(Record):
         def listed(table: Array) -> Array:
             return table if successors is None else jnp.take_along_axis(table, successors[..., None], axis=-2)
 
-        dynamics = Dynamics(listed(mdp.transitions), mdp.sizes.stage_dependent, successors)
+        dynamics = Dynamics.of(listed(mdp.transitions), successors)
         q = optimal_values(dynamics, centre(mdp.rewards)[0], mdp.horizon)[1]
         return cls(
-            dynamics=dynamics.with_rows(),
-            gaps=fold(jnp.maximum, q, 2)[:, :, None] - q,
+            dynamics=dynamics,
+            gaps=fold(jnp.maximum, q, 1)[:, None] - q,
             initial=mdp.initial,
             payouts=mdp.rewards if mdp.move_rewards is None else listed(mdp.move_rewards),
             reward_std=mdp.reward_std,
@@ -64,25 +65,32 @@ class World(Record):
         """One episode of each run's policy."""
         sizes, successors = self.sizes, self.dynamics.successors
         for_start, for_moves, for_rewards, for_actions = split(stream, 4)
-        steps = (sizes.horizon,)
+        steps, width = (sizes.horizon,), self.move_edges.shape[-2]
         randomised = policy.ndim == 4
         if randomised:
             action_edges = _edges(policy)
 
-        def step(state: Array, inputs: tuple[Array, ...]) -> tuple[Array, tuple[Array, ...]]:
+        def step(state: Array, inputs: tuple[Array, ...]) -> tuple[Array, Array]:
             stage, u_move, u_action = inputs
             action = _bisect(action_edges, (stage, state), u_action) if randomised else take(policy, (stage, state))
             pair = (stage,) * sizes.stage_dependent + (state, action)
             column = _bisect(self.move_edges, pair, u_move)
             after = column if successors is None else take(successors, (*pair, column))
-            return after, (action, column, after)
+            # One output, not three: each would be another kernel in every step.
+            return after, (state * sizes.actions + action) * width + column
 
         first = _bisect(self.start_edges, (), _draws.uniform(for_start, ()))
-        inputs = jnp.arange(*steps, dtype=jnp.int32), _draws.uniform(for_moves, steps), _draws.uniform(for_actions, steps)
-        actions, columns, next_states = lax.scan(step, first, inputs)[1]
-        states = jnp.concatenate([first[None], next_states[:-1]])
-
+        inputs = (
+            jnp.arange(*steps, dtype=jnp.int32),
+            _draws.uniform(for_moves, steps),
+            _draws.uniform(for_actions, steps),
+        )
+        moves = lax.scan(step, first, inputs)[1]
+        played, columns = lax.div(moves, np.int32(width)), lax.rem(moves, np.int32(width))
+        states, actions = lax.div(played, np.int32(sizes.actions)), lax.rem(played, np.int32(sizes.actions))
         pairs = pair_index(sizes, states, actions)
+        next_states = columns if successors is None else take(successors, (*pairs, columns))
+
         means = take(self.payouts, pairs if self.payouts.ndim == self.reward_std.ndim else (*pairs, columns))
         if self.bernoulli:
             rewards = (_draws.uniform(for_rewards, steps) < means).astype(jnp.float32)
