@@ -8,7 +8,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,14 @@ from jaxpsrl._record import Record
 T = TypeVar("T")
 
 UNROLL = 32
+
+
+class Operation(Protocol):
+    """`jnp.add`, `jnp.minimum` or `jnp.maximum`."""
+
+    def __call__(self, x: Array, y: Array, /) -> Array: ...
+
+    def reduce(self, x: Array, /, *, axis: int) -> Array: ...
 
 
 def settle(x: Array) -> Array:
@@ -37,21 +45,21 @@ def elementwise(function: Callable[..., Array], *arrays: Array) -> Array:
     return settle(function(*(flatten(x) for x in arrays))).reshape(arrays[0].shape)
 
 
-def combine(op: Callable[[Array, Array], Array], terms: Sequence[Array]) -> Array:
+def combine(op: Operation, terms: Sequence[Array]) -> Array:
     """Reduce in a tree: a chain would wait on each operation's latency."""
     if len(terms) <= 4:
         return functools.reduce(op, terms)
     return op(combine(op, terms[: len(terms) // 2]), combine(op, terms[len(terms) // 2 :]))
 
 
-def fold(op: jnp.ufunc, x: Array, axis: int) -> Array:
+def fold(op: Operation, x: Array, axis: int) -> Array:
     """`op.reduce(x, axis)`, written out slice by slice: XLA's own reduction of an inner axis is 20 times slower."""
     axis %= x.ndim
     length = x.shape[axis]
     if length <= UNROLL:
         return combine(op, [lax.index_in_dim(x, i, axis, keepdims=False) for i in range(length)])
     if math.prod(x.shape[axis + 1 :]) == 1:
-        return op.reduce(x, axis)
+        return op.reduce(x, axis=axis)
     block = -(-length // UNROLL)
     whole = length - length % block
     parts = [lax.slice_in_dim(x, i, i + block, axis=axis) for i in range(0, whole, block)]
@@ -59,7 +67,7 @@ def fold(op: jnp.ufunc, x: Array, axis: int) -> Array:
     return total if whole == length else op(total, fold(op, lax.slice_in_dim(x, whole, length, axis=axis), axis))
 
 
-def fold_rows(op: jnp.ufunc, function: Callable[..., Array], *tables: Array) -> Array:
+def fold_rows(op: Operation, function: Callable[..., Array], *tables: Array) -> Array:
     """Reduce `function(row number, *rows)` over the tables' rows, which are 1-D."""
     count = len(tables[0])
     if count > UNROLL:

@@ -79,7 +79,7 @@ def broadcastable(name: str, array: Any, shape: tuple[int, ...], axes: Sequence[
     """The array as float32, if it broadcasts to the shape. It is not expanded."""
     if not broadcasts(array.shape, shape):
         raise ValueError(f"{name} has shape {array.shape}, but must broadcast to {shape}: ({', '.join(axes)}).")
-    return jnp.asarray(array, jnp.float32)
+    return jnp.array(array, jnp.float32)
 
 
 def distributions(name: str, array: Any, axes: Sequence[str], hint: str = "") -> None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import jax
 
 STATIC = {"static": True}
-"""Field metadata for what shapes the compiled program. Every other field is array data."""
+"""Field metadata for what shapes the compiled program. Strings and functions are static without it."""
 
 
 class Record:
@@ -36,6 +36,11 @@ def _flatten(record: Any) -> tuple[list[tuple[Any, Any]], Any]:
     fields = dataclasses.fields(record) if dataclasses.is_dataclass(record) else ()
     fixed = {field.name for field in fields if field.metadata.get("static")}
     items = sorted(vars(record).items())
+    fixed |= {name for name, value in items if isinstance(value, str) or _is_function(value)}
     data = {name: value for name, value in items if name not in fixed}
     leaves = [(jax.tree_util.GetAttrKey(name), value) for name, value in data.items()]
     return leaves, (tuple(data), tuple(item for item in items if item[0] in fixed))
+
+
+def _is_function(value: Any) -> bool:
+    return callable(value) and jax.tree_util.all_leaves([value])

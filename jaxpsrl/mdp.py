@@ -197,9 +197,7 @@ def initial_distribution(initial: Any, states: int) -> Array:
     array = _checks.real_array("initial", initial)
     if array.ndim == 0:
         state = array if _checks.is_traced(array) else _checks.integer("initial", initial, 0, states - 1)
-        return jnp.asarray(
-            np.arange(states) == state if isinstance(state, int) else jnp.arange(states) == state, jnp.float32
-        )
+        return jnp.asarray(state == np.arange(states), jnp.float32)
     if array.shape != (states,):
         raise ValueError(f"initial has shape {array.shape}, but must be a state or {states} probabilities.")
     _checks.distributions("initial", array, ("state",))

@@ -5,6 +5,8 @@
 Both are weighted minimax fits, solved as linear programs against SciPy's quantile functions.
 """
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,8 @@ TARGET = Path(__file__).parents[1] / "jaxpsrl" / "random" / "_coefficients.py"
 Z_MAX = 6.4  # 32 random bits reach 6.34 standard deviations
 NORMAL_DEGREE = 8
 GAMMA_DEGREES = (11, 8, 5, 3)  # in z/sqrt(a), for each power of 1/a
-# The weight is the normal density, which makes the error one of the CDF. Its floor keeps the tails right too.
+# The weight is the normal density, which makes the error one of the CDF. Its floor keeps the tails right too,
+# and rises with a, where they are easier to fit.
 NORMAL_FLOOR, GAMMA_FLOOR = 1e-2, 5e-4
 
 
@@ -69,5 +72,6 @@ if __name__ == "__main__":
     rows = "".join(f"    {literal(row)},\n" for row in fit_gamma())
     TARGET.write_text(
         '"""Polynomial coefficients, lowest power first. Written by tools/fit_sampler.py."""\n\n'
-        f"# fmt: off\nNORMAL = {literal(fit_normal())}\n\nGAMMA = (\n{rows})\n"
+        f"NORMAL = {literal(fit_normal())}\n\nGAMMA = (\n{rows})\n"
     )
+    subprocess.run([sys.executable, "-m", "ruff", "format", TARGET], check=True)

@@ -34,7 +34,7 @@ def river_swim(states: int = 6, horizon: int = 20) -> MDP:
 
 
 def _line(right: np.ndarray) -> np.ndarray:
-    """Transitions in which RIGHT moves by -1, 0 or +1 with the probabilities in each state's row. The ends are walls."""
+    """Transitions in which RIGHT moves by -1, 0 or +1 with the probabilities in each state's row, between walls."""
     count = len(right)
     state = np.arange(count)
     transitions = np.zeros((count, 2, count))

@@ -16,7 +16,7 @@ def first_best(q: Array, best: Array) -> Array:
 
 
 def random_best(q: Array, best: Array, bits: Array, stage: Array) -> Array:
-    """A uniform choice among the actions whose value is `best`. The same random bits, shaped like q, serve all stages."""
+    """A uniform choice among the actions whose value is `best`. One set of random bits serves all stages."""
     mask = 2 ** (len(q) - 1).bit_length() - 1
     enough = best - TIE_TOLERANCE * abs(best)
 

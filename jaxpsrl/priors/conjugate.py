@@ -47,37 +47,35 @@ class Conjugate(Prior):
     def sample(self, key: Key) -> MDP:
         for_transitions, for_rewards = split(as_stream(key))
         p, log_p = self.transitions.sample(for_transitions, self.sizes.moves)
-        rewards = self.rewards.sample(for_rewards, self.sizes.pairs)
-        return self._mdp(p, rewards, rewards.means, rewards.means).replace(log_transitions=log_p)
+        return self._mdp(p, self.rewards.sample(for_rewards, self.sizes.pairs)).replace(log_transitions=log_p)
 
     @jax.jit
     def mean(self) -> MDP:
         """Its `reward_range` reaches three prior deviations to either side of the prior means."""
-        p = self.transitions.expected(axis=len(self.sizes.pairs))
-        return self._mdp(p, self.rewards.expected(), *self.rewards.likely_range())
+        return self._mdp(self.transitions.expected(axis=len(self.sizes.pairs)), self.rewards.expected())
 
     @jax.jit
     def log_density(self, mdp: MDP) -> Array:
         if mdp.sizes != self.sizes or mdp.batch_shape:
-            raise ValueError(f"The prior is over transitions {self.sizes.moves} with {self.sizes}, "
-                             f"but the MDP has {mdp.transitions.shape} with {mdp.sizes}.")  # fmt: skip
+            raise ValueError(
+                f"The prior has {self.sizes}, and transitions of shape {self.sizes.moves}; "
+                f"the MDP has {mdp.sizes}, and transitions of shape {mdp.transitions.shape}."
+            )
         log_p = jnp.log(mdp.transitions) if mdp.log_transitions is None else mdp.log_transitions
         of_rewards = self.rewards.log_density(mdp)
         of_transitions = self.transitions.log_density(log_p)
         return jnp.where(jnp.isneginf(of_rewards), -jnp.inf, of_transitions + of_rewards)
 
-    def _mdp(self, transitions: Array, rewards: Rewards, low: Array, high: Array) -> MDP:
+    def _mdp(self, transitions: Array, rewards: Rewards) -> MDP:
         runs = self.initial.shape[1:]
-        shape, pair_axes = self.sizes.pairs + runs, range(len(self.sizes.pairs))
-        limits = jnp.broadcast_to(low, shape).min(pair_axes), jnp.broadcast_to(high, shape).max(pair_axes)
+        pair_axes = range(len(self.sizes.pairs))
+        means, noise_std, low, high = (jnp.full(self.sizes.pairs + runs, x, jnp.float32) for x in rewards[:4])
         return MDP(
             transitions=transitions,
-            rewards=jnp.broadcast_to(rewards.means, shape),
+            rewards=means,
             initial=self.initial,
-            reward_std=jnp.full(shape, rewards.noise_std, jnp.float32),
-            reward_range=jnp.where(
-                self.bernoulli, jnp.arange(2.0, dtype=jnp.float32).reshape(2, *[1] * len(runs)), jnp.stack(limits)
-            ),
+            reward_std=noise_std,
+            reward_range=jnp.stack([low.min(pair_axes), high.max(pair_axes)]),
             sizes=self.sizes,
             bernoulli=self.bernoulli,
             reward_logits=rewards.logits,

@@ -21,10 +21,12 @@ Index = tuple[Array, ...]
 
 
 class Rewards(NamedTuple):
-    """The reward parameters of one MDP."""
+    """The reward parameters of one MDP. `low` and `high` make its reward range."""
 
     means: Array
     noise_std: Array | float
+    low: Array | float
+    high: Array | float
     logits: Array | None = None
 
 
@@ -74,13 +76,11 @@ class Normal(Record):
 
     def sample(self, stream: Stream, shape: tuple[int, ...]) -> Rewards:
         mean, std = self.posterior
-        return Rewards(mean + std * _draws.normal(stream, shape), self.noise_std)
+        means = mean + std * _draws.normal(stream, shape)
+        return Rewards(means, self.noise_std, means, means)
 
     def expected(self) -> Rewards:
-        return Rewards(self.posterior[0], self.noise_std)
-
-    def likely_range(self) -> tuple[Array, Array]:
-        return self.mean - 3 * self.std, self.mean + 3 * self.std
+        return Rewards(self.posterior[0], self.noise_std, self.mean - 3 * self.std, self.mean + 3 * self.std)
 
     def log_density(self, mdp: MDP) -> Array:
         mean, std = self.posterior
@@ -120,15 +120,13 @@ class NormalGamma(Record):
         log_std = (jnp.log(rate) - _draws.log_gamma(for_noise, gamma_shape, shape)) / 2
         # A vague prior, such as shape 0.001, mostly draws deviations that overflow float32.
         noise_std = jnp.exp(jnp.minimum(log_std, jnp.log(LARGEST)))
-        return Rewards(mean + noise_std * jax.lax.rsqrt(strength) * _draws.normal(for_mean, shape), noise_std)
+        means = mean + noise_std * jax.lax.rsqrt(strength) * _draws.normal(for_mean, shape)
+        return Rewards(means, noise_std, means, means)
 
     def expected(self) -> Rewards:
         mean, _, shape, rate = self.posterior
-        return Rewards(mean, jnp.sqrt(rate / shape))
-
-    def likely_range(self) -> tuple[Array, Array]:
-        scale = jnp.sqrt(self.rate / (self.shape * self.strength))
-        return self.mean - 3 * scale, self.mean + 3 * scale
+        reach = 3 * jnp.sqrt(self.rate / (self.shape * self.strength))
+        return Rewards(mean, jnp.sqrt(rate / shape), self.mean - reach, self.mean + reach)
 
     def log_density(self, mdp: MDP) -> Array:
         """The density of the mean rewards and the noise precisions."""
@@ -160,14 +158,11 @@ class Beta(Record):
 
     def sample(self, stream: Stream, shape: tuple[int, ...]) -> Rewards:
         logits = _draws.logit_beta(stream, *self.posterior, shape)
-        return Rewards(jax.nn.sigmoid(logits), 0.0, logits)
+        return Rewards(jax.nn.sigmoid(logits), 0, 0, 1, logits)
 
     def expected(self) -> Rewards:
         alpha, beta = self.posterior
-        return Rewards(alpha / (alpha + beta), 0.0)
-
-    def likely_range(self) -> tuple[Array, Array]:
-        return jnp.float32(0), jnp.float32(1)
+        return Rewards(alpha / (alpha + beta), 0, 0, 1)
 
     def log_density(self, mdp: MDP) -> Array:
         logits = jax.scipy.special.logit(mdp.rewards) if mdp.reward_logits is None else mdp.reward_logits

@@ -56,7 +56,7 @@ def _to_float(bits: Array) -> Array:
 
 
 def _polynomial(coefficients: Sequence[Array | float], x: Array) -> Array:
-    total = jnp.full_like(x, coefficients[-1])
+    total = jnp.asarray(coefficients[-1], jnp.float32)
     for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient
     return total

@@ -69,9 +69,9 @@ def as_stream(key: Key) -> Stream:
 
 def split(key: K, count: int = 2) -> list[K]:
     """Independent keys of the kind given."""
-    if isinstance(key, Stream):
-        return [Stream(key.words, (*key.path, i)) for i in range(count)]
-    return list(jax.random.split(key, count))
+    if not isinstance(key, Stream):
+        return list(jax.random.split(key, count))
+    return [key.replace(path=(*key.path, i)) for i in range(count)]
 
 
 def reshuffle(bits: Array, number: Array) -> Array:

@@ -31,7 +31,7 @@ def draw_truths(prior: Prior, stream: Stream) -> MDP:
     return jax.vmap(prior.sample, out_axes=-1)(stream.to_key())
 
 
-def _takes_runs_last(part: Agent | Prior) -> bool:
+def _takes_runs_last(part: Record) -> bool:
     # Not inherited: a subclass may override a method with code for one run.
     return vars(type(part)).get("runs_last", False)
 
@@ -54,6 +54,7 @@ class Vmapped(Record):
         policy = jnp.asarray(self.agent.policy(state, key))
         require_policy_shape(f"The policy of {type(self.agent).__name__}", policy.shape, self.sizes)
         if policy.ndim == 2:
-            policy = jax.nn.one_hot(policy, self.sizes.actions, dtype=jnp.float32)
+            policy = policy[..., None] == jnp.arange(self.sizes.actions)
+        policy = policy.astype(jnp.float32)
         valid = (policy >= 0).all() & (abs(policy.sum(-1) - 1) <= ROW_TOLERANCE).all()
-        return jnp.where(valid, policy.astype(jnp.float32), jnp.nan)
+        return jnp.where(valid, policy, jnp.nan)

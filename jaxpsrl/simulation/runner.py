@@ -1,7 +1,6 @@
 """Running chunks on all cores, in segments short enough to report progress and to stop."""
 
 import functools
-import math
 import os
 import sys
 import threading
@@ -14,42 +13,20 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from jaxpsrl.mdp import Sizes
-from jaxpsrl.planning.dynamics import UNROLLED_STATES
 from jaxpsrl.simulation import loop
 
 SEGMENT_SECONDS = 0.1
 SEGMENT_EPISODES = 256
 PROGRESS_DELAY = 2.0
-FEW_RUNS, NARROW = 16, 8
 
-CPU_OPTIONS = {
-    # The first pass would drop the barriers of `settle`. The second, like Eigen's threads, would split each kernel over
-    # the cores: that is slower than a chunk for each core, and would let the number of cores affect the rounding.
-    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner,dot-library-rewriter,small-while-loop-hoisting",
-    "xla_cpu_multi_thread_eigen": False,
-}
-
-
-def floats_per_run(sizes: Sizes) -> int:
-    """The size of a run's two largest arrays: a transition table, and a policy."""
-    return math.prod(sizes.moves) + sizes.horizon * sizes.states
-
-
-def chunk_width(sizes: Sizes, runs: int) -> int:
-    """Runs in one compiled chunk. XLA may round differently at another width, so only a few runs change it."""
-    floats = floats_per_run(sizes)
-    if jax.default_backend() != "cpu":
-        width = min(2**14, _power_of_two(2**26 / floats))
-    elif (
-        sizes.states > UNROLLED_STATES
-        or floats > 2**21
-        or (sizes.states >= 40 and sizes.states**2 * sizes.actions > 2**14)
-    ):
-        width = 1  # eight tables overflow the cache, and one fills the vector unit
-    else:
-        width = min(1024 if floats <= 8 else 128, max(NARROW, _power_of_two(2**17 / floats)))
-    return min(width, NARROW) if runs <= FEW_RUNS else width
+DISABLED_CPU_PASSES = (
+    "cse_barrier_expander",  # drops the barriers of `settle`
+    "small-while-loop-hoisting",  # cannot compile those barriers
+    "dot-library-rewriter",  # hands reductions to a library that is many times slower at our shapes
+    "cpu-parallel-task-assigner",  # splits each kernel over the cores, which already have a chunk each
+)
+# Threads inside a matrix product could also make its rounding depend on the number of cores.
+CPU_OPTIONS = {"xla_disable_hlo_passes": ",".join(DISABLED_CPU_PASSES), "xla_cpu_multi_thread_eigen": False}
 
 
 def worker_count() -> int:
@@ -68,8 +45,8 @@ def run_all(
     offsets, lock, stop = iter(range(0, total, width)), threading.Lock(), threading.Event()
 
     def begin(offset: int) -> Any:
-        # The last chunk is padded with runs that nobody asked for.
-        member, run = np.divmod(np.arange(offset, offset + width) % (members * runs), runs)
+        # The last chunk is padded with repeats, which are dropped.
+        member, run = np.divmod(np.arange(offset, offset + width) % total, runs)
         return start(job, run.astype(np.uint32), member.astype(np.int32))
 
     def work(bar: tqdm) -> None:
@@ -136,7 +113,3 @@ def _require_finite(totals: np.ndarray, done: int, offset: int, runs: int) -> No
             f"The agent's policy is invalid in episode {done + episode + 1} of run {(offset + lane) % runs}. "
             "It must hold actions from 0 to A - 1, or probabilities that sum to 1."
         )
-
-
-def _power_of_two(limit: float) -> int:
-    return 2 ** max(0, int(math.log2(limit)))

@@ -9,16 +9,15 @@ import xarray as xr
 
 from jaxpsrl import _checks
 from jaxpsrl.agents import Agent
-from jaxpsrl.mdp import MDP
+from jaxpsrl.mdp import MDP, Sizes
 from jaxpsrl.priors import Prior
-from jaxpsrl.simulation import runner
+from jaxpsrl.simulation import chunks, runner
 from jaxpsrl.simulation.loop import Job
 from jaxpsrl.simulation.world import list_successors
 
 EVERY_EPISODE_UNTIL = 1000
 POINTS_PER_DECADE = 100
 MOST_STEPS = 2**31 - 1  # counts are 32-bit integers
-WORKING_COPIES = 10
 
 
 def simulate(
@@ -56,20 +55,12 @@ def simulate(
     batch = problem.batch_shape if isinstance(problem, MDP) else ()
     members = batch[0] if batch else 1
 
-    width = runner.chunk_width(problem.sizes, members * runs)
-    working = (
-        4 * WORKING_COPIES * runner.floats_per_run(problem.sizes) * width * min(runner.worker_count(), members * runs)
-    )
-    _checks.fits_in_memory(f"Simulating {problem.sizes}", working, "Use a smaller model.")
-    _checks.fits_in_memory(
-        f"Recording {len(kept):,} episodes of {members * runs:,} runs",
-        16 * len(kept) * members * runs + working,
-        "Keep fewer episodes with record=, or ask for fewer runs.",
-    )
+    width = chunks.chunk_width(problem.sizes, members * runs)
+    _require_room(problem.sizes, width, members * runs, len(kept))
 
-    key = jax.random.wrap_key_data(np.array(divmod(seed, 2**32), np.uint32), impl="threefry2x32")
+    key = jax.random.wrap_key_data(jnp.array(divmod(seed, 2**32), jnp.uint32), impl="threefry2x32")
     successors = list_successors(problem) if isinstance(problem, MDP) and not batch else None
-    job = jax.tree.map(jnp.asarray, Job(agent, problem, np.int32(episodes), key, successors))
+    job = jax.tree.map(jnp.asarray, Job(agent, problem, jnp.int32(episodes), key, successors))
     totals = runner.run_all(job, members, runs, width, kept, progress)
 
     regret, reward = np.moveaxis(totals if batch else totals[:, :, 0], 1, -1)
@@ -93,6 +84,18 @@ def _checked_record(record: Iterable[int], episodes: int) -> np.ndarray:
     rule = f"an episode from 1 to {episodes:,}"
     _checks.require("record", array, lambda x: (x >= 1) & (x <= episodes) & (x == np.rint(x)), rule)
     return np.unique(array.astype(int))
+
+
+def _require_room(sizes: Sizes, width: int, runs: int, recorded: int) -> None:
+    if chunks.largest_array(sizes) > chunks.MOST_FLOATS:
+        raise ValueError(f"A model with {sizes} needs a table of over {chunks.MOST_FLOATS:,} entries, the limit.")
+    working = chunks.working_bytes(sizes, width) * min(runner.worker_count(), -(-runs // width))
+    _checks.fits_in_memory(f"Simulating {sizes}", working, "Use a smaller model.")
+    _checks.fits_in_memory(
+        f"Recording {recorded:,} episodes of {runs:,} runs",
+        working + 16 * recorded * runs,
+        "Keep fewer episodes with record=, or ask for fewer runs.",
+    )
 
 
 def _require_types(agent: Agent, problem: MDP | Prior) -> None:

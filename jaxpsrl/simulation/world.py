@@ -19,11 +19,13 @@ SPARSE_COLUMNS = 16
 
 @dataclass(frozen=True, eq=False)
 class World(Record):
-    """Attributes:
-    gaps: V*_h(s) - Q*_h(s, a). As rewards they give a policy's regret with no subtraction: never negative, and
-        exactly 0 for an optimal policy.
-    payouts: the mean reward of each pair, or of each column of the dynamics.
-    move_edges, start_edges: cumulative probabilities, to draw from by bisection.
+    """What scoring and playing need, computed once for each run.
+
+    Attributes:
+        gaps: V*_h(s) - Q*_h(s, a), as (H, A, S, runs). As rewards they give a policy's regret with no subtraction: it
+            is never negative, and exactly 0 for an optimal policy.
+        payouts: the mean reward of each pair, or of each column of the dynamics.
+        move_edges, start_edges: cumulative probabilities, to draw from by bisection.
     """
 
     dynamics: Dynamics
@@ -99,13 +101,13 @@ class World(Record):
         return Trajectory(states, actions, settle(rewards), next_states)
 
 
-def list_successors(mdp: MDP) -> np.ndarray | None:
+def list_successors(mdp: MDP) -> Array | None:
     """For each pair, K next states that include every possible one, or None if such lists would not be faster."""
     impossible = np.asarray(mdp.transitions) == 0
     columns = mdp.states - impossible.sum(-1).min()
     if columns > min(SPARSE_COLUMNS, mdp.states // 4):
         return None
-    return np.argsort(impossible, axis=-1, kind="stable")[..., :columns].astype(np.int32)
+    return jnp.asarray(np.argsort(impossible, axis=-1, kind="stable")[..., :columns], jnp.int32)
 
 
 def _edges(probabilities: Array) -> Array:

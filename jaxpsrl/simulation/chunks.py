@@ -1,0 +1,45 @@
+"""How many runs one compiled program plays side by side, and the memory that takes."""
+
+import math
+
+import jax
+
+from jaxpsrl.mdp import Sizes
+from jaxpsrl.planning.dynamics import UNROLLED_STATES
+
+FEW_RUNS = 16
+VECTOR = 8  # runs in the narrowest chunk that fills a vector register
+CACHE_FLOATS = 2**17
+MOST_FLOATS = 2**31 - 1  # tables are indexed by 32-bit integers
+WORKING_COPIES = 10
+
+
+def largest_array(sizes: Sizes) -> int:
+    """Entries in the largest array of a run: its transition table, or Q."""
+    return max(math.prod(sizes.moves), sizes.horizon * sizes.states * sizes.actions)
+
+
+def working_bytes(sizes: Sizes, width: int) -> int:
+    """A generous estimate for one chunk."""
+    return 4 * WORKING_COPIES * largest_array(sizes) * width
+
+
+def chunk_width(sizes: Sizes, runs: int) -> int:
+    """Runs in a chunk. XLA may round differently at another width, so it follows from the shape, but for a few runs."""
+    width = _cpu_width(sizes) if jax.default_backend() == "cpu" else _power_of_two(2**27 / largest_array(sizes), 2**14)
+    return min(width, VECTOR) if runs <= FEW_RUNS else width
+
+
+def _cpu_width(sizes: Sizes) -> int:
+    states, actions, horizon, _ = sizes
+    table = states * actions * states
+    if states > UNROLLED_STATES or (states >= 40 and VECTOR * table > CACHE_FLOATS) or largest_array(sizes) > 2**21:
+        return 1  # a vector of such runs would overflow the cache, and one is long enough to vectorise by itself
+    hot = math.prod(sizes.moves) + horizon * states
+    # Beyond 128 runs only the tiniest models gain, and every small job pays for the padding.
+    most = _power_of_two(2**24 / largest_array(sizes), 1024 if hot <= 16 else 128)
+    return max(VECTOR, _power_of_two(CACHE_FLOATS / hot, most))
+
+
+def _power_of_two(limit: float, most: int) -> int:
+    return min(most, 2 ** max(0, int(math.log2(limit))))
