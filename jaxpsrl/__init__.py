@@ -1,7 +1,7 @@
 """Bayesian reinforcement learning in finite-horizon MDPs: exact regret over thousands of runs."""
 
 from jaxpsrl import agents, envs, priors, random
-from jaxpsrl.analysis import mean_interval, plot_regret
+from jaxpsrl.analysis import mean_interval, plot_regret, worst_case_regret
 from jaxpsrl.mdp import MDP, Trajectory, make_mdp, stack
 from jaxpsrl.planning import Solution, evaluate, solve
 from jaxpsrl.simulation import simulate
@@ -21,4 +21,5 @@ __all__ = [
     "simulate",
     "solve",
     "stack",
+    "worst_case_regret",
 ]

@@ -19,6 +19,7 @@ from jaxpsrl._record import Record
 T = TypeVar("T")
 
 UNROLL = 32
+_UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 class Operation(Protocol):
@@ -92,20 +93,38 @@ def take(table: Array, index: Sequence[Array]) -> Array:
 
 def rows(table: Array, index: Array) -> Array:
     """`table[index]`, with no checks of the index."""
-    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return table.at[index].get(**_UNCHECKED)
 
 
 def add_at(table: Array, index: Sequence[Array], values: Array | int) -> Array:
     """`table[index] += values` for each run, where the leading axis of the index is the steps of an episode."""
-    flat = _flat_index(table.shape, index)
-    return (
-        table.ravel().at[flat].add(values, mode="promise_in_bounds", wrap_negative_indices=False).reshape(table.shape)
-    )
+    return _at(table, index).add(values, **_UNCHECKED).reshape(table.shape)
+
+
+def set_at(table: Array, index: Sequence[Array], values: Array) -> Array:
+    """`table[index] = values` for each run."""
+    return _at(table, index).set(values, **_UNCHECKED).reshape(table.shape)
+
+
+def _at(table: Array, index: Sequence[Array]) -> Any:
+    return table.ravel().at[_flat_index(table.shape, index)]
+
+
+def ranks(x: Array) -> Array:
+    """For each entry, how many along the first axis are at most as large. At these sizes it beats XLA's sort."""
+    if len(x) > 2 * UNROLL:
+        return lax.scan(lambda total, row: (total + (row <= x), None), jnp.zeros_like(x), x, unroll=8)[0]
+    return combine(jnp.add, [(row <= x).astype(x.dtype) for row in x])
 
 
 def for_runs(tree: T, runs: int) -> T:
     """Give every leaf a trailing run axis."""
     return jax.tree.map(lambda x: jnp.broadcast_to(jnp.asarray(x)[..., None], (*jnp.shape(x), runs)), tree)
+
+
+def only_run(tree: T) -> T:
+    """The inverse of `for_runs(tree, 1)`."""
+    return jax.tree.map(lambda x: x[..., 0], tree)
 
 
 @dataclass(frozen=True, eq=False)

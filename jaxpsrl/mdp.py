@@ -109,6 +109,26 @@ class Trajectory(Record):
         """Where each step falls in a table of shape `sizes.pairs`."""
         return pair_index(sizes, self.states, self.actions)
 
+    def checked(self, sizes: Sizes, axes: tuple[str, ...] = ("step",)) -> "Trajectory":
+        """The steps as JAX arrays with these axes, if they could come from an MDP of these sizes."""
+
+        def indices(name: str, count: int) -> Array:
+            value = getattr(self, name)
+            if not _checks.is_traced(value):
+                value, rule = _checks.real_array(name, value), f"a whole number from 0 to {count - 1}"
+                _checks.require(name, value, lambda x: np.isin(x, np.arange(count)), rule, axes)
+            return jnp.array(value, jnp.int32)
+
+        rewards = jnp.array(_checks.bounded("rewards", self.rewards, axes=axes), jnp.float32)
+        states, next_states = (indices(name, sizes.states) for name in ("states", "next_states"))
+        steps = Trajectory(states, indices("actions", sizes.actions), rewards, next_states)
+        shapes = {name: value.shape for name, value in vars(steps).items()}
+        if len(set(shapes.values())) > 1 or rewards.ndim != len(axes):
+            raise ValueError(f"A trajectory's arrays need one entry for each step, but their shapes are {shapes}.")
+        if sizes.stage_dependent and (count := rewards.shape[axes.index("step")]) > sizes.horizon:
+            raise ValueError(f"Stage-dependent counts take one episode of up to {sizes.horizon} steps, not {count}.")
+        return steps
+
 
 def pair_index(sizes: Sizes, states: Array, actions: Array) -> tuple[Array, ...]:
     """The index into a table of shape `sizes.pairs` for the steps of an episode."""
@@ -190,6 +210,13 @@ def stack(mdps: Iterable[MDP]) -> MDP:
     # jnp.stack compiles a program with one operand for each member, which takes minutes for thousands.
     join = jnp.stack if _checks.is_traced(members) else lambda leaves: jnp.asarray(np.stack(leaves))
     return jax.tree.map(lambda *leaves: join(leaves), *map(alike, members))
+
+
+def as_batch(mdps: Iterable[MDP] | MDP) -> MDP:
+    """A batch with one leading axis, from a list, a single MDP or such a batch."""
+    if not isinstance(mdps, MDP):
+        return stack(mdps)
+    return mdps if len(mdps.batch_shape) == 1 else stack([mdps])
 
 
 def initial_distribution(initial: Any, states: int) -> Array:

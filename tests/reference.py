@@ -1,6 +1,7 @@
 """Plain float64 NumPy statements of what the package computes, and statistical assertions."""
 
 import numpy as np
+from scipy import optimize
 
 
 def random_model(seed, states, actions, stages=(), successors=None):
@@ -55,6 +56,29 @@ def learn(rng, p, r, noise, horizon, episodes, runs, epsilon=None):
 
 def draw(rng, probabilities):
     return (probabilities / rng.exponential(size=probabilities.shape)).argmax(-1)
+
+
+def best_in_intervals(values, low, high):
+    return -optimize.linprog(-values, A_eq=[np.ones(len(low))], b_eq=[1], bounds=np.c_[low, high]).fun
+
+
+def best_in_l1_ball(values, centre, radius):
+    """The variables are the row and a bound on each entry's distance from the centre."""
+    eye, ones = np.eye(len(centre)), np.ones(len(centre))
+    limits = np.block([[eye, -eye], [-eye, -eye], [0 * ones, ones]]), np.r_[centre, -centre, radius]
+    return -optimize.linprog(np.r_[-values, 0 * ones], *limits, [np.r_[ones, 0 * ones]], [1]).fun
+
+
+def best_in_kl_ball(values, centre, radius):
+    seen = centre > 0
+    constraints = [
+        {"type": "eq", "fun": lambda p: p.sum() - 1},
+        {"type": "ineq", "fun": lambda p: 1 - centre[seen] @ np.log(centre[seen] / p[seen]) / radius},
+    ]
+    bounds, options = [(1e-12, 1)] * len(centre), {"ftol": 1e-11, "maxiter": 1000}
+    return -optimize.minimize(
+        lambda p: -p @ values, centre, bounds=bounds, constraints=constraints, options=options
+    ).fun
 
 
 def assert_mean(samples, expected, error=0.0):

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxpsrl._arrays import Sum, fold, fold_rows
+from jaxpsrl._arrays import Sum, fold, fold_rows, ranks
 
 
 @pytest.mark.parametrize("length", [1, 5, 32, 33, 100, 1057])
@@ -13,6 +13,12 @@ def test_folds_match_numpy(length, runs):
     np.testing.assert_array_equal(jax.jit(lambda x: fold(jnp.add, x, 1))(x), x.sum(1))
     weighted = jax.jit(lambda x: fold_rows(jnp.maximum, jnp.multiply, x))(x[0])
     np.testing.assert_array_equal(weighted, (np.arange(length)[:, None] * x[0]).max(0))
+
+
+@pytest.mark.parametrize("length", [5, 70])
+def test_ranks_count_ties(length):
+    x = np.random.default_rng(0).integers(9, size=(length, 3)).astype(np.float32)
+    np.testing.assert_array_equal(jax.jit(ranks)(x), (x[:, None] <= x).sum(0))
 
 
 def test_a_sum_keeps_growing_where_float32_stalls():

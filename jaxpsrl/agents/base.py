@@ -1,97 +1,134 @@
-"""The agent interface, and what an agent is told about its problem."""
+"""The agent interface, and the base of the built-in agents, which act for many runs at once."""
 
+import dataclasses
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxpsrl._record import STATIC, Record
-from jaxpsrl.mdp import MDP, Sized, Sizes, Trajectory
-from jaxpsrl.priors import Prior, dirichlet_beta, dirichlet_normal
+from jaxpsrl import _checks
+from jaxpsrl._arrays import for_runs, only_run
+from jaxpsrl._record import Record
+from jaxpsrl.agents.task import Task
+from jaxpsrl.mdp import MDP, Trajectory
+from jaxpsrl.priors import Prior
+from jaxpsrl.random._stream import Stream, as_stream
 
 
 @dataclass(frozen=True, eq=False)
-class Task(Record, Sized):
-    """All that an agent may know before its first episode.
+class Plan(Record):
+    """A policy, (H, S) actions or (H, S, A) probabilities, and the total reward that the agent imagines it earns."""
 
-    Attributes:
-        initial: the distribution of the first state.
-        reward_range: the least and greatest mean reward to expect.
-        reward_scale: the larger of that range's width and the largest reward noise, or 1 if both are 0.
-        episodes: how many episodes will be played.
-        prior: the prior that the true MDP is drawn from, if there is one.
-    """
-
-    sizes: Sizes = field(metadata=STATIC)
-    bernoulli: bool = field(metadata=STATIC)
-    initial: Array
-    reward_range: Array
-    reward_scale: Array
-    episodes: Array
-    prior: Prior | None
-
-    @classmethod
-    def of(cls, problem: MDP | Prior, episodes: Array | int) -> "Task":
-        prior, mdp = (problem, problem.mean()) if isinstance(problem, Prior) else (None, problem)
-        scale = jnp.maximum(mdp.reward_range[1] - mdp.reward_range[0], mdp.reward_std.max())
-        scale = jnp.where(scale > 0, scale, 1)
-        return cls(mdp.sizes, mdp.bernoulli, mdp.initial, mdp.reward_range, scale, jnp.int32(episodes), prior)
-
-    def belief(self, prior: Prior | None = None) -> Prior:
-        """The given prior, if it suits the task; by default the true prior, or else one on the rewards' scale."""
-        if prior is None:
-            return self._default_belief() if self.prior is None else self.prior
-        if prior.sizes[:3] != self.sizes[:3]:
-            raise ValueError(f"The agent's prior has {prior.sizes}, but the problem has {self.sizes}.")
-        if getattr(prior, "bernoulli", False) and not self.bernoulli:
-            raise ValueError(
-                "A Beta prior needs rewards of 0 or 1: use dirichlet_normal, or an MDP with bernoulli=True."
-            )
-        return prior
-
-    def _default_belief(self) -> Prior:
-        shared: dict[str, Any] = self.sizes._asdict() | {"initial": self.initial}
-        if self.bernoulli:
-            return dirichlet_beta(**shared)
-        return dirichlet_normal(**shared, mean=self.reward_range[0], std=self.reward_scale, noise_std=self.reward_scale)
+    policy: Array
+    value: Array
 
 
 class Agent(Record, ABC):
     """An episodic learner: three pure JAX functions of a state, which can be any pytree of arrays.
 
-    Write a subclass for one run, as a frozen dataclass whose fields are its hyperparameters; `simulate` batches it.
-    A class that sets `runs_last` takes a trailing axis of runs by itself, and is then not vmapped.
+    Write a subclass for one run, as a frozen dataclass whose fields are its hyperparameters. `simulate` batches it.
     """
-
-    runs_last: ClassVar[bool] = False
 
     @abstractmethod
     def init(self, task: Task) -> Any:
         """The state before the first episode."""
 
     @abstractmethod
-    def policy(self, state: Any, key: Array) -> Array:
-        """The policy for the next episode: (H, S) actions, or (H, S, A) probabilities."""
+    def policy(self, state: Any, key: Array) -> Array | Plan:
+        """The policy for the next episode: (H, S) actions, (H, S, A) probabilities, or a `Plan`."""
 
     @abstractmethod
     def update(self, state: Any, trajectory: Trajectory) -> Any:
         """The state after an episode."""
 
+    def check(self, problem: MDP | Prior) -> None:
+        """Raise ValueError if the agent cannot handle this problem. `simulate` asks before any work."""
 
-@dataclass(frozen=True, eq=False)
-class BayesianAgent(Agent):
-    """An agent whose state is its posterior. It sees every transition, the last of an episode included."""
+    def tables_per_plan(self) -> int:
+        """How many transition tables it holds while planning. `simulate` sizes its chunks by this."""
+        return 1
 
-    prior: Prior | None = None
+
+class ChunkAgent(Agent):
+    """An agent written for a chunk of runs, with a trailing run axis on every array, its own fields included.
+
+    That is several times faster than `vmap`. The methods for one run follow from it.
+    """
 
     def __post_init__(self) -> None:
-        if not isinstance(self.prior, Prior | None):
-            raise TypeError(f"prior must come from jp.priors or be None, not {type(self.prior).__name__}.")
+        for field in dataclasses.fields(self):  # type: ignore[arg-type]
+            if convert := field.metadata.get("convert"):
+                object.__setattr__(self, field.name, convert(field.name, getattr(self, field.name)))
 
-    def init(self, task: Task) -> Prior:
-        return task.belief(self.prior)
+    @abstractmethod
+    def plan_runs(self, state: Any, stream: Stream) -> Plan: ...
 
-    def update(self, state: Prior, trajectory: Trajectory) -> Prior:
-        return state.update(trajectory)
+    @abstractmethod
+    def update_runs(self, state: Any, trajectory: Trajectory, stream: Stream) -> Any: ...
+
+    def compact(self, state: Any, successors: Array) -> Any:
+        """One run's state, storing counts only for moves that can happen. The agent must behave just the same."""
+        return state
+
+    def expand(self, state: Any) -> Any:
+        """The inverse of `compact`."""
+        return state
+
+    @jax.jit
+    def plan(self, state: Any, key: Array) -> Plan:
+        """The next episode's policy, and the value that the agent imagines."""
+        return only_run(for_runs(self, 1).plan_runs(for_runs(state, 1), for_runs(as_stream(key), 1)))
+
+    def policy(self, state: Any, key: Array) -> Array:
+        return self.plan(state, key).policy
+
+    def update(self, state: Any, trajectory: Trajectory, key: Array | None = None) -> Any:
+        """The state after these steps. The key matters only where a Beta prior rounds rewards to 0 or 1."""
+        return self._update(state, trajectory.checked(state.task.sizes), jax.random.key(0) if key is None else key)
+
+    @jax.jit
+    def _update(self, state: Any, trajectory: Trajectory, key: Array) -> Any:
+        return only_run(for_runs(self, 1).update_runs(*for_runs((state, trajectory, as_stream(key)), 1)))
+
+
+def built_in(method: Callable[..., Any]) -> bool:
+    """Whether a method is the package's own, and not a user's override."""
+    return method.__module__.startswith("jaxpsrl.")
+
+
+def update_with_key(agent: Agent, state: Any, trajectory: Trajectory, key: Array) -> Any:
+    """Only the built-in agents' `update` takes a key."""
+    if isinstance(agent, ChunkAgent) and built_in(agent.update):
+        return agent.update(state, trajectory, key)
+    return agent.update(state, trajectory)
+
+
+def number(default: float, least: float = 0, most: float = _checks.LARGEST) -> Any:
+    """A hyperparameter: an array leaf, so that a new value does not compile again."""
+
+    def convert(name: str, value: Any) -> Array:
+        array = _checks.bounded(name, value, least, most)
+        if array.ndim:
+            raise ValueError(f"{name} must be one number, but has shape {array.shape}.")
+        return jnp.array(array, jnp.float32)
+
+    return dataclasses.field(default=default, metadata={"convert": convert})
+
+
+def count(default: int, least: int = 1) -> Any:
+    """A whole number that shapes the compiled program."""
+    return dataclasses.field(
+        default=default, metadata={"static": True, "convert": lambda name, n: _checks.integer(name, n, least)}
+    )
+
+
+def require_bounded_rewards(who: str, problem: MDP | Prior) -> MDP:
+    """Refuse Normal rewards. Returns an MDP with the problem's reward range."""
+    mdp = problem.mean() if isinstance(problem, Prior) else problem
+    if mdp.reward_std.any():
+        raise ValueError(f"{who} needs bounded rewards, Bernoulli or noise-free, but this problem's are Normal.")
+    return mdp

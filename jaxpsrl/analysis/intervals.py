@@ -16,8 +16,7 @@ def mean_interval(values: xr.DataArray, level: float = 0.95) -> xr.Dataset:
     """
     if not isinstance(values, xr.DataArray) or "run" not in values.dims:
         raise TypeError("values must be a DataArray with a dimension 'run', such as result.regret.")
-    if not 0 < level < 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+    require_level(level)
     runs = values.sizes["run"]
     estimate = values.mean("run", skipna=False, dtype=np.float64)
     deviations = values - estimate
@@ -35,3 +34,8 @@ def mean_interval(values: xr.DataArray, level: float = 0.95) -> xr.Dataset:
     quantile = special.stdtrit(max(runs - 1, 1), (1 + level) / 2)
     parts = {"estimate": estimate, "stderr": stderr, "low": limit(quantile), "high": limit(-quantile)}
     return xr.Dataset(parts, attrs={"level": level, "runs": runs})
+
+
+def require_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")

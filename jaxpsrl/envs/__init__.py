@@ -1,6 +1,21 @@
-"""Named benchmarks."""
+"""Named benchmarks and importers. Each returns an MDP or a prior."""
 
-from jaxpsrl.envs.bandits import bernoulli_bandit
+from jaxpsrl.envs.bandits import bernoulli_bandit, gaussian_bandit, plus_minus_bandit
 from jaxpsrl.envs.chains import chain, river_swim
+from jaxpsrl.envs.gymnasium_tables import from_gymnasium
+from jaxpsrl.envs.miscalibration import miscalibration_in_horizon, miscalibration_in_states
+from jaxpsrl.envs.random_mdps import garnet
+from jaxpsrl.envs.sea import deep_sea
 
-__all__ = ["bernoulli_bandit", "chain", "river_swim"]
+__all__ = [
+    "bernoulli_bandit",
+    "chain",
+    "deep_sea",
+    "from_gymnasium",
+    "garnet",
+    "gaussian_bandit",
+    "miscalibration_in_horizon",
+    "miscalibration_in_states",
+    "plus_minus_bandit",
+    "river_swim",
+]

@@ -5,8 +5,9 @@ that each action is one long row, which vectorises well at any number of runs. R
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -15,42 +16,67 @@ from jaxpsrl.planning.choice import chosen_values, first_best, random_best
 from jaxpsrl.planning.dynamics import Dynamics
 from jaxpsrl.random._stream import Stream
 
+T = TypeVar("T")
+
+Backup = Callable[[Array, Array], Array]
+"""From V_{h+1} (S, runs) and the stage h to Q_h (A, S, runs)."""
+
 ROW_STATES = 64  # from here on, the sum along one row of a table vectorises
 
 
-def optimal_values(
-    dynamics: Dynamics, rewards: Array, horizon: int, stream: Stream | None = None
-) -> tuple[Array, Array, Array]:
-    """V*_0 (S, runs), Q* (H, A, S, runs) and an optimal policy (H, S, runs). The stream breaks ties."""
-    actions, states, runs = rewards.shape[-3:]
+def bellman(dynamics: Dynamics, rewards: Array, horizon: int) -> Backup:
+    """Q_h = r_h + P_h V_{h+1}."""
+
+    def backup(values: Array, stage: Array) -> Array:
+        # With one stage nothing follows, and XLA then drops whatever work made the transitions.
+        future = at_stage(dynamics, stage, dynamics.stage_dependent).expect(values) if horizon > 1 else values
+        return at_stage(rewards, stage, rewards.ndim == 4) + future
+
+    return backup
+
+
+def maximise(backup: Backup, shape: tuple[int, ...], stream: Stream | None) -> tuple[Array, Array, Array]:
+    """V_0 (S, runs), Q of the given shape (H, A, S, runs), and a greedy policy (H, S, runs). The stream breaks ties."""
+    horizon, actions, states, runs = shape
     bits = None if stream is None else flatten(stream.bits((actions, states)), 1)
 
-    def maximise(p: Dynamics, r: Array, values: Array, stage: Array) -> tuple[Array, tuple[Array, Array]]:
-        q = _backup(p, r, values, horizon)
+    def step(values: Array, stage: Array) -> tuple[Array, tuple[Array, Array]]:
+        q = flatten(backup(values, stage), 1)
         best = settle(fold(jnp.maximum, q, 0))
         return best, (q, settle(first_best(q, best) if bits is None else random_best(q, best, bits, stage)))
 
-    values, (q, policy) = _induct(maximise, dynamics, rewards, jnp.arange(horizon, dtype=jnp.int32), runs)
-    return values.reshape(states, runs), q.reshape(horizon, actions, states, runs), policy.reshape(-1, states, runs)
+    values, (q, policy) = _induct(step, horizon, states, runs)
+    return values, q.reshape(shape), policy.reshape(horizon, states, runs)
+
+
+def soften(backup: Backup, shape: tuple[int, ...], temperature: Array) -> tuple[Array, Array]:
+    """V_0 and the Boltzmann policy (H, S, A, runs), where V_h = τ logsumexp(Q_h / τ)."""
+    horizon, _, states, runs = shape
+    tau = flatten(jnp.broadcast_to(temperature, (states, runs)))
+
+    def step(values: Array, stage: Array) -> tuple[Array, Array]:
+        q = flatten(backup(values, stage), 1)
+        best = settle(fold(jnp.maximum, q, 0))
+        weights = settle(jnp.exp((q - best) / tau))
+        total = settle(fold(jnp.add, weights, 0))
+        return best + tau * jnp.log(total), settle(weights / total)
+
+    values, policy = _induct(step, horizon, states, runs)
+    return values, policy.reshape(shape).swapaxes(1, 2)
 
 
 def policy_values(dynamics: Dynamics, rewards: Array, policy: Array) -> Array:
     """V_0 (S, runs) of a policy: actions (H, S, runs) or probabilities (H, S, A, runs)."""
     horizon, states, *_, runs = policy.shape
-
-    def average(p: Dynamics, r: Array, values: Array, choice: Array) -> tuple[Array, None]:
-        return chosen_values(_backup(p, r, values, horizon), choice), None
-
-    def follow(p: Dynamics, r: Array, values: Array, pairs: Array) -> tuple[Array, None]:
-        return r.ravel() + p.expect_after(settle(pairs), values), None
-
     if policy.shape[2:] == (1,) and states >= ROW_STATES and dynamics.successors is None:
-        # Runs side by side need every action's row. A single run reads only the rows that it plays.
-        stage, state = jnp.indices((horizon, states, 1), jnp.int32)[:2]
-        earned = take(rewards, (stage, policy, state)[4 - rewards.ndim :])
-        return _induct(follow, dynamics, earned[:, None], (state * rewards.shape[-3] + policy)[..., 0], 1)[0][:, None]
+        return _follow_rows(dynamics, rewards, policy)
+    backup = bellman(dynamics, rewards, horizon)
     choices = flatten(policy, 1) if policy.ndim == 3 else flatten(policy.swapaxes(1, 2), 2)
-    return _induct(average, dynamics, rewards, choices, runs)[0].reshape(states, runs)
+
+    def step(values: Array, stage: Array) -> tuple[Array, None]:
+        return chosen_values(flatten(backup(values, stage), 1), at_stage(choices, stage)), None
+
+    return _induct(step, horizon, states, runs)[0]
 
 
 def centre(rewards: Array) -> tuple[Array, Array]:
@@ -64,21 +90,34 @@ def centre(rewards: Array) -> tuple[Array, Array]:
     return settle(rewards).swapaxes(-2, -3) - shift, shift
 
 
-def _backup(dynamics: Dynamics, rewards: Array, values: Array, horizon: int) -> Array:
-    """Q = r + P V, as (A, S * runs)."""
-    values = values.reshape(rewards.shape[1], -1)
-    # With one stage nothing follows, and XLA then drops whatever work made the transitions.
-    return flatten(rewards + (dynamics.expect(values) if horizon > 1 else jnp.zeros_like(values)), 1)
+def at_stage(tables: T, stage: Array, stage_dependent: bool = True) -> T:
+    """One stage of each table, if they have a stage axis."""
+    if not stage_dependent:
+        return tables
+    return jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, stage, 0, False, allow_negative_indices=False), tables)
+
+
+def _follow_rows(dynamics: Dynamics, rewards: Array, policy: Array) -> Array:
+    """Runs side by side need every action's row of the table. A single run reads only the rows that it plays."""
+    stages, states = jnp.indices(policy.shape, jnp.int32)[:2]
+    earned = take(rewards, (stages, policy, states)[4 - rewards.ndim :])[..., 0]
+    pairs = (states * rewards.shape[-3] + policy)[..., 0]
+
+    def step(values: Array, stage: Array) -> tuple[Array, None]:
+        now = at_stage(dynamics, stage, dynamics.stage_dependent)
+        return at_stage(earned, stage) + now.expect_after(settle(at_stage(pairs, stage)), values[:, 0]), None
+
+    return _induct(step, *policy.shape)[0]
 
 
 def _induct(
-    step: Callable[..., tuple[Array, Any]], dynamics: Dynamics, rewards: Array, per_stage: Array, runs: int
+    step: Callable[[Array, Array], tuple[Array, Any]], horizon: int, states: int, runs: int
 ) -> tuple[Array, Any]:
-    """Scan `V_h, output = step(P_h, r_h, V_{h+1}, per_stage[h])` back from V_H = 0, with V flat."""
-
-    def one_stage(values: Array, inputs: tuple[Any, ...]) -> tuple[Array, Any]:
-        p, r, extra = inputs
-        return step(dynamics if p is None else p, rewards if r is None else r, values, extra)
-
-    staged = (dynamics if dynamics.stage_dependent else None, rewards if rewards.ndim == 4 else None, per_stage)
-    return lax.scan(one_stage, jnp.zeros(rewards.shape[-2] * runs, jnp.float32), staged, reverse=True)
+    """Scan `V_h, output = step(V_{h+1}, h)` back from V_H = 0. The step returns V flat."""
+    values, outputs = lax.scan(
+        lambda values, stage: step(values.reshape(states, runs), stage),
+        jnp.zeros(states * runs, jnp.float32),
+        jnp.arange(horizon, dtype=jnp.int32),
+        reverse=True,
+    )
+    return values.reshape(states, runs), outputs

@@ -31,5 +31,9 @@ def chosen_values(q: Array, choice: Array) -> Array:
     """The value of a choice: an action for each column, or probabilities shaped like q."""
     if choice.ndim == 2:
         return fold_rows(jnp.add, lambda _, value, weight: weight * value, q, choice)
-    # Arithmetic, because a comparison here compiles to a branch for each column.
-    return fold_rows(jnp.add, lambda action, value: (1 - jnp.minimum(abs(choice - action), 1)) * value, q)
+    return fold_rows(jnp.add, lambda action, value: one_hot(choice, action) * value, q)
+
+
+def one_hot(choice: Array, action: Array) -> Array:
+    """1.0 where they are equal, else 0.0. Arithmetic, because a comparison can compile to a branch for each entry."""
+    return (1 - jnp.minimum(abs(choice - action), 1)).astype(jnp.float32)

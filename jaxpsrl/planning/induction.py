@@ -10,10 +10,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxpsrl import _checks
-from jaxpsrl._arrays import fold, for_runs
+from jaxpsrl._arrays import fold, for_runs, only_run
 from jaxpsrl._record import Record
 from jaxpsrl.mdp import MDP, Sizes
-from jaxpsrl.planning.backup import centre, optimal_values, policy_values
+from jaxpsrl.planning.backup import bellman, centre, maximise, policy_values
 from jaxpsrl.planning.dynamics import Dynamics
 from jaxpsrl.random._stream import Key, as_stream
 
@@ -33,10 +33,10 @@ def solve(mdp: MDP, key: Key | None = None) -> Solution:
     _require_single(mdp, "solve")
     stream = None if key is None else as_stream(key)
     if not mdp.runs_last:
-        solution = solve(for_runs(mdp, 1).replace(runs_last=True), for_runs(stream, 1))
-        return jax.tree.map(lambda x: x[..., 0], solution)
+        return only_run(solve(for_runs(mdp, 1).replace(runs_last=True), for_runs(stream, 1)))
     rewards, shift = centre(mdp.rewards)
-    values, q, policy = optimal_values(Dynamics.of(mdp.transitions), rewards, mdp.horizon, stream)
+    backup = bellman(Dynamics.of(mdp.transitions), rewards, mdp.horizon)
+    values, q, policy = maximise(backup, (mdp.horizon, *rewards.shape[-3:]), stream)
     steps_left = jnp.arange(mdp.horizon, 0, -1, dtype=jnp.float32)[:, None, None, None]
     value = fold(jnp.add, mdp.initial * values, 0) + mdp.horizon * shift
     return Solution(q.swapaxes(1, 2) + steps_left * shift, policy, value)

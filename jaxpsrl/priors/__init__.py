@@ -3,5 +3,15 @@
 from jaxpsrl.priors.base import Prior
 from jaxpsrl.priors.conjugate import Conjugate
 from jaxpsrl.priors.factories import beta_bernoulli, dirichlet_beta, dirichlet_normal, dirichlet_normal_gamma
+from jaxpsrl.priors.mixtures import Mixture, mixture
 
-__all__ = ["Conjugate", "Prior", "beta_bernoulli", "dirichlet_beta", "dirichlet_normal", "dirichlet_normal_gamma"]
+__all__ = [
+    "Conjugate",
+    "Mixture",
+    "Prior",
+    "beta_bernoulli",
+    "dirichlet_beta",
+    "dirichlet_normal",
+    "dirichlet_normal_gamma",
+    "mixture",
+]

@@ -1,12 +1,16 @@
-"""What every prior offers."""
+"""What every prior offers, for one run and for a chunk of runs."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self
+from typing import ClassVar, Self, TypeVar
 
+import jax
 from jax import Array
 
 from jaxpsrl._record import Record
 from jaxpsrl.mdp import MDP, Sized, Trajectory
+from jaxpsrl.random._stream import Stream
+
+RULED_OUT = "The prior rules out the true MDP: none of its members could have produced the steps that were seen."
 
 
 class Prior(Record, Sized, ABC):
@@ -33,3 +37,29 @@ class Prior(Record, Sized, ABC):
     @abstractmethod
     def log_density(self, mdp: MDP) -> Array:
         """The log density of the MDP's unknown parameters."""
+
+    def contradicted(self) -> Array | bool:
+        """Whether it has seen steps that it gave probability 0. `simulate` then stops with an error."""
+        return False
+
+
+P = TypeVar("P", bound=Prior)
+
+
+def update_runs(prior: P, trajectory: Trajectory) -> P:
+    return prior.update(trajectory) if _native(prior) else jax.vmap(type(prior).update, -1, -1)(prior, trajectory)
+
+
+def sample_runs(prior: Prior, stream: Stream) -> MDP:
+    if _native(prior):
+        return prior.sample(stream)  # type: ignore[arg-type]
+    return jax.vmap(type(prior).sample, (-1, 0), -1)(prior, stream.to_key()).replace(runs_last=True)
+
+
+def mean_runs(prior: Prior) -> MDP:
+    return prior.mean() if _native(prior) else jax.vmap(type(prior).mean, -1, -1)(prior).replace(runs_last=True)
+
+
+def _native(prior: Prior) -> bool:
+    # Not inherited: a subclass may override a method with code for one run.
+    return vars(type(prior)).get("runs_last", False)

@@ -1,7 +1,7 @@
 """A prior with independent conjugate beliefs about each pair's transitions and rewards."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -35,8 +35,16 @@ class Conjugate(Prior):
     def bernoulli(self) -> bool:
         return isinstance(self.rewards, Beta)
 
+    @property
+    def row_totals(self) -> Array:
+        """The total of each pair's Dirichlet parameters."""
+        return self.transitions.totals(axis=len(self.sizes.pairs))
+
     def update(self, trajectory: Trajectory) -> "Conjugate":
-        steps = self._checked(trajectory)
+        steps = trajectory.checked(self.sizes, ("step", "run")[: self.initial.ndim])
+        if self.bernoulli:
+            rewards = _checks.real_array("rewards", trajectory.rewards)
+            _checks.require("rewards", rewards, lambda x: np.isin(x, (0, 1)), "0 or 1 under a Beta prior", ("step",))
         pairs = steps.pair_index(self.sizes)
         return self.replace(
             transitions=self.transitions.update((*pairs, steps.next_states)),
@@ -81,27 +89,3 @@ class Conjugate(Prior):
             reward_logits=rewards.logits,
             runs_last=bool(runs),
         )
-
-    def _checked(self, steps: Trajectory) -> Trajectory:
-        def indices(name: str, count: int) -> Array:
-            value: Any = getattr(steps, name)
-            if not _checks.is_traced(value):
-                array, rule = _checks.real_array(name, value), f"a whole number from 0 to {count - 1}"
-                _checks.require(name, array, lambda x: np.isin(x, np.arange(count)), rule, ("step",))
-            return jnp.asarray(value, jnp.int32)
-
-        rewards = _checks.bounded("rewards", steps.rewards, axes=("step",))
-        if self.bernoulli:
-            _checks.require("rewards", rewards, lambda x: np.isin(x, (0, 1)), "0 or 1 under a Beta prior", ("step",))
-        steps = Trajectory(
-            indices("states", self.states),
-            indices("actions", self.actions),
-            jnp.asarray(rewards, jnp.float32),
-            indices("next_states", self.states),
-        )
-        shapes = {name: value.shape for name, value in vars(steps).items()}
-        if len(set(shapes.values())) > 1 or rewards.ndim != self.initial.ndim:
-            raise ValueError(f"A trajectory's arrays need one entry for each step, but their shapes are {shapes}.")
-        if self.sizes.stage_dependent and len(rewards) > self.horizon:
-            raise ValueError(f"A stage-dependent prior takes up to {self.horizon} steps at a time, not {len(rewards)}.")
-        return steps

@@ -6,18 +6,20 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import gammaln
+from jax.scipy.special import gammaln, ndtri
 from jax.scipy.stats import norm
 
-from jaxpsrl._arrays import Sum, add_at, take
+from jaxpsrl._arrays import Sum, add_at, settle, take
 from jaxpsrl._checks import LARGEST
 from jaxpsrl._record import Record
 from jaxpsrl.mdp import MDP
+from jaxpsrl.priors._beta_quantile import beta_upper_quantile
 from jaxpsrl.priors.transitions import dirichlet_log_density
 from jaxpsrl.random import _draws
 from jaxpsrl.random._stream import Stream, split
 
 Index = tuple[Array, ...]
+BLOCK_STEPS = 256
 
 
 class Rewards(NamedTuple):
@@ -71,6 +73,17 @@ class Normal(Record):
         prior_share = jnp.where(informed, jnp.where(noisy, 1 / (1 + self.seen.count * signal**2), 0), 1)
         return _blend(self.mean, self.seen.average, prior_share), self.std * jnp.sqrt(prior_share)
 
+    @property
+    def visits(self) -> Array:
+        return self.seen.count
+
+    def deviation(self) -> Array:
+        return self.posterior[1]
+
+    def upper_quantile(self, tail: Array) -> Array:
+        mean, std = self.posterior
+        return mean - std * settle(ndtri(tail))
+
     def update(self, pairs: Index, rewards: Array) -> "Normal":
         return self.replace(seen=self.seen.update(pairs, rewards))
 
@@ -107,6 +120,15 @@ class NormalGamma(Record):
         prior_share = self.strength / (self.strength + n)
         rate = self.rate + (self.squares.value + n * prior_share * (average - self.mean) ** 2) / 2
         return _blend(self.mean, average, prior_share), self.strength + n, self.shape + n / 2, rate
+
+    @property
+    def visits(self) -> Array:
+        return self.seen.count
+
+    def deviation(self) -> Array:
+        """The scale of the mean's Student distribution, whose variance may be infinite."""
+        _, strength, shape, rate = self.posterior
+        return jnp.sqrt(rate / (shape * strength))
 
     def update(self, pairs: Index, rewards: Array) -> "NormalGamma":
         # Distances from the new average are all positive terms, so nothing cancels however large the rewards are.
@@ -152,6 +174,17 @@ class Beta(Record):
         """The alpha and beta of each pair."""
         return self.alpha + self.wins.astype(jnp.float32), self.beta + self.losses.astype(jnp.float32)
 
+    @property
+    def visits(self) -> Array:
+        return (self.wins + self.losses).astype(jnp.float32)
+
+    def deviation(self) -> Array:
+        alpha, beta = self.posterior
+        return jnp.sqrt(alpha * beta / (alpha + beta + 1)) / (alpha + beta)
+
+    def upper_quantile(self, tail: Array) -> Array:
+        return beta_upper_quantile(*self.posterior, tail)
+
     def update(self, pairs: Index, rewards: Array) -> "Beta":
         won = rewards.astype(jnp.int32)
         return self.replace(wins=add_at(self.wins, pairs, won), losses=add_at(self.losses, pairs, 1 - won))
@@ -172,6 +205,13 @@ class Beta(Record):
 
 
 def _add_steps(total: Sum, pairs: Index, values: Array) -> Sum:
+    """Steps are summed without compensation, so a long log goes in blocks."""
+    blocks = (len(values) - 1) // BLOCK_STEPS
+    if blocks > 0:
+        cut = blocks * BLOCK_STEPS
+        head = jax.tree.map(lambda x: x[:cut].reshape(blocks, BLOCK_STEPS, *x.shape[1:]), (pairs, values))
+        total = jax.lax.scan(lambda total, block: (_add_steps(total, *block), None), total, head)[0]
+        pairs, values = jax.tree.map(lambda x: x[cut:], (pairs, values))
     return total.add(add_at(jnp.zeros_like(total.value), pairs, values))
 
 

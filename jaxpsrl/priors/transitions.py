@@ -30,9 +30,11 @@ class Dirichlet(Record):
     def sample(self, stream: Stream, shape: tuple[int, ...]) -> tuple[Array, Array]:
         return _draws.dirichlet(stream, self.posterior, shape)
 
+    def totals(self, axis: int) -> Array:
+        return settle(fold(jnp.add, settle(self.posterior), axis))
+
     def expected(self, axis: int) -> Array:
-        alpha = self.posterior
-        return alpha / jnp.expand_dims(settle(fold(jnp.add, alpha, axis)), axis)
+        return self.posterior / jnp.expand_dims(self.totals(axis), axis)
 
     def log_density(self, log_p: Array) -> Array:
         return dirichlet_log_density(self.posterior, log_p)

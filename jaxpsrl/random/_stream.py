@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -55,7 +54,6 @@ class Stream(Record):
 
 
 Key = Array | Stream
-K = TypeVar("K", Array, Stream)
 
 
 def run_stream(key: Array, run: Array) -> Stream:
@@ -67,11 +65,8 @@ def as_stream(key: Key) -> Stream:
     return key if isinstance(key, Stream) else Stream(jax.random.bits(key, (2,), jnp.uint32))
 
 
-def split(key: K, count: int = 2) -> list[K]:
-    """Independent keys of the kind given."""
-    if not isinstance(key, Stream):
-        return list(jax.random.split(key, count))
-    return [key.replace(path=(*key.path, i)) for i in range(count)]
+def split(stream: Stream, count: int = 2) -> list[Stream]:
+    return [stream.replace(path=(*stream.path, i)) for i in range(count)]
 
 
 def reshuffle(bits: Array, number: Array) -> Array:

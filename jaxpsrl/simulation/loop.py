@@ -1,19 +1,20 @@
 """The episode loop, for a chunk of runs side by side. Pure JAX; every array ends in the chunk's run axis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import Sum, fold, for_runs, settle
-from jaxpsrl._record import Record
+from jaxpsrl._arrays import Sum, fold, for_runs, settle, take
+from jaxpsrl._record import STATIC, Record
 from jaxpsrl.agents import Agent, Task
 from jaxpsrl.mdp import MDP
-from jaxpsrl.priors import Prior
+from jaxpsrl.planning.choice import one_hot
+from jaxpsrl.priors.base import Prior, sample_runs
 from jaxpsrl.random._stream import Stream, run_stream, split
-from jaxpsrl.simulation.batching import batched, draw_truths
+from jaxpsrl.simulation.batching import batched, is_native
 from jaxpsrl.simulation.world import World
 
 
@@ -24,23 +25,26 @@ class Job(Record):
     Attributes:
         key: the root of every run's randomness.
         successors: the successor lists of a single MDP, if it is sparse.
+        keep: what to record besides regret and reward, as `simulate` names it.
     """
 
-    agent: Agent
+    agent: Any
     problem: MDP | Prior
     episodes: Array
     key: Array
     successors: Array | None
+    keep: frozenset[str] = field(default=frozenset(), metadata=STATIC)
 
 
 @dataclass(frozen=True, eq=False)
 class Runs(Record):
-    """What a chunk carries from one episode to the next."""
+    """What a chunk carries from one episode to the next. `policy` is the latest, as probabilities, if it is kept."""
 
     state: Any
-    regret: Sum
-    reward: Sum
+    totals: dict[str, Sum]
+    policy: Array | None
     stream: Stream
+    keep: frozenset[str] = field(metadata=STATIC)
 
 
 def start(job: Job, run: Array, member: Array) -> tuple[World, Runs]:
@@ -49,36 +53,61 @@ def start(job: Job, run: Array, member: Array) -> tuple[World, Runs]:
     problem, width = job.problem, len(run)
 
     def first_state(problem: MDP | Prior) -> Any:
-        return job.agent.init(Task.of(problem, job.episodes))
+        state = job.agent.init(Task.of(problem, job.episodes))
+        return (
+            job.agent.compact(state, job.successors) if job.successors is not None and is_native(job.agent) else state
+        )
 
     if isinstance(problem, Prior):
-        truth, state = draw_truths(problem, for_truth), for_runs(first_state(problem), width)
+        truth, state = sample_runs(for_runs(problem, width), for_truth), for_runs(first_state(problem), width)
     elif problem.batch_shape:
         truth = jax.tree.map(lambda x: jnp.moveaxis(x[member], 0, -1), problem)
         state = jax.vmap(first_state, -1, -1)(truth)
     else:
         truth, state = for_runs(problem, 1), for_runs(first_state(problem), width)
-    return World.of(truth, job.successors), Runs(state, Sum.zeros((width,)), Sum.zeros((width,)), for_episodes)
+    totals = {name: Sum.zeros((width,)) for name in {"regret", "reward"} | (job.keep & {"realised_regret"})}
+    shape = problem.horizon, problem.states, problem.actions, width
+    policy = jnp.zeros(shape, jnp.float32) if "policy" in job.keep else None
+    return World.of(truth, job.successors), Runs(state, totals, policy, for_episodes, job.keep)
 
 
-def episode(agent: Agent, world: World, runs: Runs, number: Array) -> Runs:
-    """Plan, score, play and learn once. `number` counts from 0."""
-    for_agent, for_world = split(runs.stream.child(number))
-    learner = batched(agent, runs.state, world.sizes)
-    policy = settle(learner.policy(runs.state, for_agent))
-    trajectory = world.play(policy, for_world)
-    return runs.replace(
-        state=learner.update(runs.state, trajectory),
-        regret=runs.regret.add(world.regret(policy)),
-        reward=runs.reward.add(fold(jnp.add, trajectory.rewards, 0)),
-    )
+def episode(agent: Agent, world: World, runs: Runs, number: Array) -> tuple[Runs, dict[str, Array]]:
+    """Plan, score, play and learn once. `number` counts from 0. Also returns what is recorded, by name."""
+    for_plan, for_world, for_update = split(runs.stream.child(number), 3)
+    learner = batched(agent, world.sizes)
+    plan = learner.plan_runs(runs.state, for_plan)
+    policy = settle(plan.policy)
+    steps = world.play(policy, for_world)
+    reward = fold(jnp.add, steps.rewards, 0)
+    gains = {"regret": world.regret(policy), "reward": reward}
+    gains["realised_regret"] = take(world.best_values, (steps.states[0],)) - reward
+    totals = {name: total.add(gains[name]) for name, total in runs.totals.items()}
+
+    recorded = {name: total.value for name, total in totals.items()}
+    if "imagined" in runs.keep:
+        recorded["imagined"] = plan.value
+    if "trajectories" in runs.keep:
+        recorded |= vars(steps)
+    if runs.policy is not None:
+        actions = jnp.arange(world.sizes.actions, dtype=jnp.int32)[:, None]
+        runs = runs.replace(policy=policy if policy.ndim == 4 else one_hot(policy[:, :, None], actions))
+    return runs.replace(state=learner.update_runs(runs.state, steps, for_update), totals=totals), recorded
 
 
-def advance(agent: Agent, world: World, runs: Runs, done: Array, count: Array, room: int) -> tuple[Runs, Array]:
-    """Play `count` more episodes, at most `room`. Also returns regret and reward after each, (room, 2, runs)."""
+def advance(
+    agent: Agent, world: World, runs: Runs, done: Array, count: Array, room: int
+) -> tuple[Runs, dict[str, Array]]:
+    """Play `count` more episodes, at most `room`. What they record gets a leading axis of length `room`."""
 
-    def body(i: Array, carry: tuple[Runs, Array]) -> tuple[Runs, Array]:
-        runs = episode(agent, world, carry[0], done + i)
-        return runs, lax.dynamic_update_index_in_dim(carry[1], jnp.stack([runs.regret.value, runs.reward.value]), i, 0)
+    def body(i: Array, carry: tuple[Runs, dict[str, Array]]) -> tuple[Runs, dict[str, Array]]:
+        runs, recorded = episode(agent, world, carry[0], done + i)
+        return runs, jax.tree.map(
+            lambda all, new: lax.dynamic_update_index_in_dim(all, settle(new), i, 0), carry[1], recorded
+        )
 
-    return lax.fori_loop(jnp.int32(0), count, body, (runs, jnp.zeros((room, 2, *runs.regret.value.shape), jnp.float32)))
+    width = runs.stream.runs
+    records = {name: jnp.zeros((room, *width), jnp.float32) for name in runs.totals.keys() | (runs.keep & {"imagined"})}
+    if "trajectories" in runs.keep:
+        kinds = {"states": jnp.int32, "actions": jnp.int32, "rewards": jnp.float32, "next_states": jnp.int32}
+        records |= {name: jnp.zeros((room, world.sizes.horizon, *width), kind) for name, kind in kinds.items()}
+    return lax.fori_loop(jnp.int32(0), count, body, (runs, records))

@@ -14,6 +14,7 @@ import numpy as np
 from tqdm import tqdm
 
 from jaxpsrl.simulation import loop
+from jaxpsrl.simulation.results import Results
 
 SEGMENT_SECONDS = 0.1
 SEGMENT_EPISODES = 256
@@ -35,13 +36,11 @@ def worker_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_all(
-    job: loop.Job, members: int, runs: int, width: int, record: np.ndarray, progress: bool | None
-) -> np.ndarray:
-    """Cumulative regret and reward at the recorded episodes, (2, episode, member, run)."""
+def run_all(job: loop.Job, members: int, runs: int, width: int, record: np.ndarray, progress: bool | None) -> Results:
+    """Play every run of every member up to the last recorded episode."""
     start, advance = _programs(jax.default_backend())
     total, last = members * runs, int(record[-1])
-    results = np.empty((2, len(record), total))
+    room = max(1, SEGMENT_EPISODES // job.problem.horizon) if "trajectories" in job.keep else SEGMENT_EPISODES
     offsets, lock, stop = iter(range(0, total, width)), threading.Lock(), threading.Event()
 
     def begin(offset: int) -> Any:
@@ -56,23 +55,20 @@ def run_all(
                 offset = next(offsets, None)
             if offset is None:
                 return
-            (world, state), done, used = begin(offset), 0, min(width, total - offset)
+            (world, chunk), done, span = begin(offset), 0, range(offset, min(offset + width, total))
             while done < last and not stop.is_set():
                 count, began = min(pace, last - done), time.perf_counter()
-                state, totals = advance(job.agent, world, state, np.int32(done), np.int32(count))
-                totals = np.asarray(totals)[:count, :, :used]
+                chunk, recorded = advance(job.agent, world, chunk, np.int32(done), np.int32(count), room)
+                results.add_segment(span, range(done, done + count), recorded, chunk)
                 if count == pace:
-                    pace = int(min(SEGMENT_EPISODES, 1 + count * SEGMENT_SECONDS / (time.perf_counter() - began)))
-                _require_finite(totals, done, offset, runs)
-                low, high = np.searchsorted(record, (done + 1, done + count + 1))
-                kept = totals if high - low == count else totals[record[low:high] - done - 1]
-                results[:, low:high, offset : offset + used] = kept.swapaxes(0, 1)
+                    pace = int(min(room, 1 + count * SEGMENT_SECONDS / (time.perf_counter() - began)))
                 done += count
                 with lock:
-                    bar.update(count * used)
+                    bar.update(count * len(span))
+            results.add_final(span, chunk)
 
-    # Compile here, once, and not in every worker.
-    advance(job.agent, *begin(0), np.int32(0), np.int32(0))
+    # Playing no episodes compiles the programs once, and not in every worker, and shows the shapes of what they record.
+    results = Results(job.agent, members, runs, record, *advance(job.agent, *begin(0), np.int32(0), np.int32(0), room))
     with _progress_bar(total * last, progress) as bar, ThreadPoolExecutor(worker_count()) as pool:
         try:
             workers = [pool.submit(work, bar) for _ in range(min(worker_count(), -(-total // width)))]
@@ -84,14 +80,13 @@ def run_all(
             stop.set()
     for worker in workers:
         worker.result()
-    return results.reshape(2, len(record), members, runs)
+    return results
 
 
 @functools.cache
 def _programs(backend: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    options = CPU_OPTIONS if backend == "cpu" else None
-    advance = functools.partial(loop.advance, room=SEGMENT_EPISODES)
-    return jax.jit(loop.start, compiler_options=options), jax.jit(advance, compiler_options=options)
+    jit = functools.partial(jax.jit, compiler_options=CPU_OPTIONS if backend == "cpu" else None)
+    return jit(loop.start), jit(loop.advance, static_argnames="room")
 
 
 def _progress_bar(episodes: int, progress: bool | None) -> tqdm:
@@ -104,12 +99,3 @@ def _progress_bar(episodes: int, progress: bool | None) -> tqdm:
         delay=0 if progress else PROGRESS_DELAY,
         disable=not (watched if progress is None else progress),
     )
-
-
-def _require_finite(totals: np.ndarray, done: int, offset: int, runs: int) -> None:
-    if not np.isfinite(totals[-1]).all():
-        episode, _, lane = np.argwhere(~np.isfinite(totals))[0]
-        raise ValueError(
-            f"The agent's policy is invalid in episode {done + episode + 1} of run {(offset + lane) % runs}. "
-            "It must hold actions from 0 to A - 1, or probabilities that sum to 1."
-        )

@@ -13,10 +13,12 @@ from jaxpsrl.mdp import MDP, Sizes
 from jaxpsrl.priors import Prior
 from jaxpsrl.simulation import chunks, runner
 from jaxpsrl.simulation.loop import Job
+from jaxpsrl.simulation.results import REMEDY
 from jaxpsrl.simulation.world import list_successors
 
 EVERY_EPISODE_UNTIL = 1000
 POINTS_PER_DECADE = 100
+KEEPABLE = ("realised_regret", "imagined", "trajectories", "policy", "agent_state")
 MOST_STEPS = 2**31 - 1  # counts are 32-bit integers
 
 
@@ -28,6 +30,7 @@ def simulate(
     runs: int = 1024,
     seed: int = 0,
     record: Iterable[int] | None = None,
+    keep: Iterable[str] | str = (),
     progress: bool | None = None,
 ) -> xr.Dataset:
     """Let an agent learn from scratch in many independent runs, on all cores.
@@ -40,6 +43,10 @@ def simulate(
         runs: how many there are.
         seed: run i depends on (seed, i) alone. Two agents with one seed face the same MDPs.
         record: the episodes to keep, counting from 1. By default: all up to 1,000, then 100 a decade, and the last.
+        keep: more to return. "realised_regret": the optimal value of each first state, less the rewards, cumulative.
+            "imagined": the value that the agent planned for in each episode. "trajectories": `states`, `actions`,
+            `rewards` and `next_states`, with a dimension `step`. "policy": the last one played, as probabilities.
+            "agent_state": the final state of every run, as a pytree with a leading run axis, in the attributes.
         progress: whether to show a bar. By default, on a terminal or in a notebook after two seconds.
 
     Returns:
@@ -55,18 +62,16 @@ def simulate(
     batch = problem.batch_shape if isinstance(problem, MDP) else ()
     members = batch[0] if batch else 1
 
-    width = chunks.chunk_width(problem.sizes, members * runs)
-    _require_room(problem.sizes, width, members * runs, len(kept))
+    # Each further table that the agent holds weighs as much as so many more actions.
+    load = problem.sizes._replace(actions=problem.actions * agent.tables_per_plan())
+    width = chunks.chunk_width(load, members * runs)
+    _require_room(problem.sizes, load, width, members * runs, len(kept))
+    agent.check(problem)
 
     key = jax.random.wrap_key_data(jnp.array(divmod(seed, 2**32), jnp.uint32), impl="threefry2x32")
     successors = list_successors(problem) if isinstance(problem, MDP) and not batch else None
-    job = jax.tree.map(jnp.asarray, Job(agent, problem, jnp.int32(episodes), key, successors))
-    totals = runner.run_all(job, members, runs, width, kept, progress)
-
-    regret, reward = np.moveaxis(totals if batch else totals[:, :, 0], 1, -1)
-    coords = ({"mdp": np.arange(members)} if batch else {}) | {"run": np.arange(runs), "episode": kept}
-    dims = tuple(coords)
-    return xr.Dataset({"regret": (dims, regret), "reward": (dims, reward)}, coords, {"seed": seed})
+    job = jax.tree.map(jnp.asarray, Job(agent, problem, jnp.int32(episodes), key, successors, _checked_keep(keep)))
+    return runner.run_all(job, members, runs, width, kept, progress).dataset(bool(batch), seed)
 
 
 def default_record(episodes: int) -> np.ndarray:
@@ -86,15 +91,22 @@ def _checked_record(record: Iterable[int], episodes: int) -> np.ndarray:
     return np.unique(array.astype(int))
 
 
-def _require_room(sizes: Sizes, width: int, runs: int, recorded: int) -> None:
-    if chunks.largest_array(sizes) > chunks.MOST_FLOATS:
+def _checked_keep(keep: Iterable[str] | str) -> frozenset[str]:
+    names = frozenset([keep] if isinstance(keep, str) else keep)
+    if unknown := names.difference(KEEPABLE):
+        raise ValueError(f"keep takes {', '.join(map(repr, KEEPABLE))}, not {', '.join(map(repr, unknown))}.")
+    return names
+
+
+def _require_room(sizes: Sizes, load: Sizes, width: int, runs: int, recorded: int) -> None:
+    if chunks.largest_array(load) > chunks.MOST_FLOATS:
         raise ValueError(f"A model with {sizes} needs a table of over {chunks.MOST_FLOATS:,} entries, the limit.")
-    working = chunks.working_bytes(sizes, width) * min(runner.worker_count(), -(-runs // width))
+    working = chunks.working_bytes(load, width) * min(runner.worker_count(), -(-runs // width))
     _checks.fits_in_memory(f"Simulating {sizes}", working, "Use a smaller model.")
     _checks.fits_in_memory(
         f"Recording {recorded:,} episodes of {runs:,} runs",
         working + 16 * recorded * runs,
-        "Keep fewer episodes with record=, or ask for fewer runs.",
+        REMEDY,
     )
 
 

@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxpsrl._arrays import fold, settle, take
 from jaxpsrl._record import STATIC, Record
 from jaxpsrl.mdp import MDP, Sizes, Trajectory, pair_index
-from jaxpsrl.planning.backup import centre, optimal_values, policy_values
+from jaxpsrl.planning.backup import bellman, centre, maximise, policy_values
 from jaxpsrl.planning.dynamics import Dynamics
 from jaxpsrl.random import _draws
 from jaxpsrl.random._stream import Stream, split
@@ -24,12 +24,14 @@ class World(Record):
     Attributes:
         gaps: V*_h(s) - Q*_h(s, a), as (H, A, S, runs). As rewards they give a policy's regret with no subtraction: it
             is never negative, and exactly 0 for an optimal policy.
+        best_values: V*_0.
         payouts: the mean reward of each pair, or of each column of the dynamics.
         move_edges, start_edges: cumulative probabilities, to draw from by bisection.
     """
 
     dynamics: Dynamics
     gaps: Array
+    best_values: Array
     initial: Array
     payouts: Array
     reward_std: Array
@@ -46,10 +48,12 @@ class World(Record):
             return table if successors is None else jnp.take_along_axis(table, successors[..., None], axis=-2)
 
         dynamics = Dynamics.of(listed(mdp.transitions), successors)
-        q = optimal_values(dynamics, centre(mdp.rewards)[0], mdp.horizon)[1]
+        rewards, shift = centre(mdp.rewards)
+        values, q, _ = maximise(bellman(dynamics, rewards, mdp.horizon), (mdp.horizon, *rewards.shape[-3:]), None)
         return cls(
             dynamics=dynamics,
             gaps=fold(jnp.maximum, q, 1)[:, None] - q,
+            best_values=values + mdp.horizon * shift,
             initial=mdp.initial,
             payouts=mdp.rewards if mdp.move_rewards is None else listed(mdp.move_rewards),
             reward_std=mdp.reward_std,

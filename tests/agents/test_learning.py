@@ -65,7 +65,7 @@ def test_sampled_and_true_mdps_have_the_same_mean_value_after_every_episode(prio
 
         def episode(belief, key):
             for_sample, for_play = jax.random.split(key)
-            plan = jp.solve(belief.sample(for_sample))
+            plan = agent.plan(belief, for_sample)
             steps = jax.lax.scan(step, 0, (plan.policy, jax.random.split(for_play, 4), *by_stage))[1]
             return agent.update(belief, steps), plan.value - jp.solve(truth).value
 
@@ -111,7 +111,11 @@ def test_epsilon_greedy_is_scored_as_a_randomised_policy():
 
 def test_the_default_belief_uses_only_the_reward_range_and_scale():
     p, r = random_model(0, 4, 2)
-    belief = PSRL().init(Task.of(jp.make_mdp(p, r, horizon=3, reward_range=(-2, 3), reward_std=7 * r / r.max()), 10))
+    belief = (
+        PSRL()
+        .init(Task.of(jp.make_mdp(p, r, horizon=3, reward_range=(-2, 3), reward_std=7 * r / r.max()), 10))
+        .posterior
+    )
     rewards = belief.rewards
     assert (belief.transitions.concentration, rewards.mean, rewards.std, rewards.noise_std) == (0.25, -2, 7, 7)
 
@@ -119,7 +123,7 @@ def test_the_default_belief_uses_only_the_reward_range_and_scale():
 def test_unsuitable_arguments_are_refused():
     with pytest.raises(ValueError, match=r"prior has 4 states, 2 actions and horizon 5.*problem has 5 states"):
         total(PSRL(jp.priors.dirichlet_normal(4, 2, 5)), jp.envs.chain(5), 1)
-    with pytest.raises(ValueError, match="Beta prior needs rewards of 0 or 1"):
+    with pytest.raises(ValueError, match="Bernoulli rewards needs bounded rewards"):
         total(PSRL(jp.priors.dirichlet_beta(5, 2, 5)), jp.envs.chain(5), 1)
     with pytest.raises(ValueError, match=r"epsilon is 1\.5"):
         Greedy(epsilon=1.5)

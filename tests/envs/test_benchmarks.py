@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from reference import assert_mean
 
 import jaxpsrl as jp
 
@@ -28,3 +29,59 @@ def test_bernoulli_bandit():
 def test_a_chain_too_large_for_memory_is_refused():
     with pytest.raises(ValueError, match="GiB"):
         jp.envs.chain(10**7)
+
+
+@pytest.mark.parametrize(("size", "stochastic", "value"), [(4, False, 0.99), (4, True, 0.415039), (50, False, 0.99)])
+def test_deep_sea_value(size, stochastic, value):
+    sea = jp.envs.deep_sea(size, stochastic)
+    assert sea.states == sea.horizon == size
+    assert jp.solve(sea).value == pytest.approx(value, abs=2e-6)
+    assert np.count_nonzero(sea.reward_std) == 4 * stochastic
+
+
+def test_deep_sea_has_one_action_map_for_each_seed():
+    def right(seed):
+        return np.asarray(jp.envs.deep_sea(20, seed=seed).rewards != 0).argmax(-1)
+
+    np.testing.assert_array_equal(right(0), right(0))
+    assert_mean(np.c_[right(0).ravel(), (right(0) == right(1)).ravel()], 0.5)
+    uniform = jp.evaluate(jp.envs.deep_sea(4), np.full((4, 4, 2), 0.5))
+    assert uniform == pytest.approx(2**-4 - 0.005)
+
+
+def test_psrl_learns_deep_sea_and_dithering_does_not():
+    def late_regret(agent):
+        result = jp.simulate(agent, jp.envs.deep_sea(12), episodes=10_000, runs=16, record=[9_000, 10_000])
+        return result.regret.diff("episode").mean() / 1000
+
+    assert late_regret(jp.agents.PSRL()) < 0.1 < 0.8 < late_regret(jp.agents.Greedy(epsilon=0.1))
+
+
+@pytest.mark.parametrize(
+    ("mdp", "sizes", "value"),
+    [
+        (jp.envs.miscalibration_in_states(7), (15, 1, 2), 0.5),
+        (jp.envs.miscalibration_in_states(7, gap=0.1), (15, 2, 2), 0.6),
+        (jp.envs.miscalibration_in_horizon(9), (3, 1, 9), 4.5),
+        (jp.envs.miscalibration_in_horizon(9, gap=0.01), (3, 2, 9), 0.5 + 0.51 * 8),
+        (jp.envs.gaussian_bandit([-1, 3], std=[1, 2]), (1, 2, 1), 3),
+    ],
+)
+def test_sizes_and_values(mdp, sizes, value):
+    assert mdp.sizes[:3] == sizes
+    assert jp.solve(mdp).value == pytest.approx(value)
+
+
+def test_plus_minus_bandit():
+    prior = jp.envs.plus_minus_bandit(4, p_plus=0.25, epsilon=0.5)
+    assert prior.members.rewards[:, 0].tolist() == [[1, 2, 0.5, 0.5], [1, -2, 0.5, 0.5]]
+    assert prior.weights.tolist() == pytest.approx([0.25, 0.75])
+
+
+def test_garnet_rows_have_distinct_uniform_successors():
+    p = np.asarray(jp.envs.garnet(10, 500, 3, horizon=2).transitions).reshape(-1, 10)
+    assert ((p > 0).sum(1) == 3).all()
+    assert_mean(p > 0, 0.3)
+    assert_mean((p**2).sum(1), 0.5)  # of Dirichlet(1, 1, 1)
+    with pytest.raises(ValueError, match="branching must be a whole number from 1 to 10"):
+        jp.envs.garnet(10, 2, 11, horizon=2)

@@ -8,6 +8,7 @@ from reference import assert_mean
 from scipy import stats
 
 import jaxpsrl as jp
+from jaxpsrl.priors._beta_quantile import beta_upper_quantile
 
 KEYS = jax.random.split(jax.random.key(0), 50_000)
 REWARDS = np.array([0.5, 2.0, -1.0])
@@ -112,6 +113,20 @@ def test_counts_and_sums_keep_growing_past_float32():
         prior = prior.update(one_step)
     seen = prior.rewards.seen
     assert prior.transitions.counts.item() == seen.visits.item() == seen.total.value.item() == 16_777_226
+
+
+def test_a_long_log_is_summed_without_drift():
+    zeros = np.zeros(10**6 + 7, int)
+    posterior = normal().update(jp.Trajectory(zeros, zeros, zeros + 0.1, zeros))
+    assert posterior.rewards.seen.average[0, 0] == pytest.approx(0.1, rel=1e-5)
+
+
+def test_beta_quantiles_match_scipy():
+    counts = [0.3, 1, 2, 5, 30, 1e3, 1e5, 1e7]
+    a, b, tail = (np.float32(x) for x in np.meshgrid(counts, counts, [0.5, 0.1, 1e-3, 1e-7]))
+    exact = stats.beta(np.float64(a), np.float64(b))
+    error = abs(jax.jit(beta_upper_quantile)(a, b, tail) - exact.isf(np.float64(tail)))
+    assert (error < 0.01 * exact.std() + 2e-7).all()
 
 
 @pytest.mark.parametrize("family", [normal, normal_gamma, beta])

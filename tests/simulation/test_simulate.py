@@ -101,13 +101,13 @@ def test_the_smallest_job_works():
 
 
 @dataclass(frozen=True)
-class OwnPSRL(jp.agents.BayesianAgent):
+class OwnPSRL(PSRL):
     planner: Any = jp.solve
     name: str = "mine"
 
     def policy(self, state, key):
         for_mdp, for_ties = jax.random.split(key)
-        return self.planner(state.sample(for_mdp), for_ties).policy
+        return self.planner(state.posterior.sample(for_mdp), for_ties).policy
 
 
 @dataclass(frozen=True)
@@ -168,6 +168,7 @@ def test_the_loop_lowers_for_a_gpu():
         ({"record": [11]}, ValueError, "record is 11"),
         ({"record": []}, ValueError, "at least one episode"),
         ({"record": 5}, ValueError, r"record=\[10\]"),
+        ({"keep": ["imagind"]}, ValueError, "'imagined'.*not 'imagind'"),
         ({"agent": PSRL}, TypeError, "must be an instance"),
         ({"problem": [CHAIN]}, TypeError, "jp.stack"),
     ],

@@ -11,6 +11,7 @@ from reference import assert_mean, induct, random_model
 
 import jaxpsrl as jp
 from jaxpsrl._arrays import for_runs
+from jaxpsrl.agents.base import ChunkAgent
 from jaxpsrl.random._stream import run_stream
 from jaxpsrl.simulation.world import World, list_successors
 
@@ -30,13 +31,19 @@ class Fixed(jp.agents.Agent):
 
 
 @dataclass(frozen=True)
-class FixedForMany(Fixed):
+class FixedForMany(ChunkAgent):
     """Keeps a policy of actions as actions, as the built-in agents do."""
 
-    runs_last = True
+    actions: Any
 
-    def policy(self, state, key):
-        return jnp.broadcast_to(self.plan, self.plan.shape[:-1] + key.runs)
+    def init(self, task):
+        return ()
+
+    def plan_runs(self, state, stream):
+        return jp.agents.Plan(jnp.broadcast_to(self.actions, self.actions.shape[:-1] + stream.runs), None)
+
+    def update_runs(self, state, trajectory, stream):
+        return state
 
 
 @pytest.mark.parametrize(

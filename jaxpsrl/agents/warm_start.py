@@ -1,0 +1,61 @@
+"""Starting an agent from a user's logged transitions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxpsrl import _checks
+from jaxpsrl.agents.base import Agent, update_with_key
+from jaxpsrl.agents.task import Task
+from jaxpsrl.mdp import MDP, Trajectory
+from jaxpsrl.priors import Prior
+
+
+@dataclass(frozen=True, eq=False)
+class WarmStart(Agent):
+    """An agent that has already learned from `log` when its first episode begins.
+
+    Args:
+        log: arrays of shape (episodes, H); or of shape (steps,), for any steps of a stationary problem.
+    """
+
+    agent: Agent
+    log: Trajectory
+
+    def __post_init__(self) -> None:
+        arrays = {name: _checks.real_array(name, value) for name, value in vars(self.log).items()}
+        object.__setattr__(self, "log", Trajectory(**arrays))
+
+    def check(self, problem: MDP | Prior) -> None:
+        self.agent.check(problem)
+        self._checked_log(problem)
+
+    def tables_per_plan(self) -> int:
+        return self.agent.tables_per_plan()
+
+    def init(self, task: Task) -> Any:
+        def learn(state: Any, inputs: tuple[Trajectory, Array]) -> tuple[Any, None]:
+            return update_with_key(self.agent, state, *inputs), None
+
+        log = self._checked_log(task)
+        return jax.lax.scan(learn, self.agent.init(task), (log, jax.random.split(jax.random.key(0), len(log.states))))[
+            0
+        ]
+
+    def policy(self, state: Any, key: Array) -> Any:
+        return self.agent.policy(state, key)
+
+    def update(self, state: Any, trajectory: Trajectory) -> Any:
+        return self.agent.update(state, trajectory)
+
+    def _checked_log(self, problem: MDP | Prior | Task) -> Trajectory:
+        """With a leading axis of episodes."""
+        shape = jnp.shape(self.log.states)
+        if len(shape) == 1:
+            return jax.tree.map(lambda x: x[None], self.log.checked(problem.sizes))
+        if len(shape) != 2 or shape[1] != problem.horizon:
+            raise ValueError(f"The log has shape {shape}, but must be (episodes, {problem.horizon}) or (steps,).")
+        return self.log.checked(problem.sizes, ("episode", "step"))

@@ -1,0 +1,117 @@
+"""Confidence sets, one for each pair, and the inner maximisation of extended value iteration over them.
+
+Each set has the best plausible `rewards` (S, A) and a method `maximise`, which turns next-stage values (S,) into
+Q (S, A): that reward plus the greatest p . V over the set. Every array may end in a run axis.
+"""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxpsrl._arrays import combine, elementwise, fold, ranks, settle, take
+from jaxpsrl._record import Record
+from jaxpsrl.planning.dynamics import by_column, sum_columns
+
+FEW_COLUMNS = 8
+KL_STEPS = 14
+KL_REACH = 15.0  # ν - max V is sought within a factor exp(±15) of the values' span
+
+
+@dataclass(frozen=True, eq=False)
+class L1Ball(Record):
+    """Rows p with |p - centre|₁ <= radius. A centre that is all 0 allows every row.
+
+    `centre` is (S, A, S'), or (S, A, K) with `successors` listing the next state of each column.
+    """
+
+    rewards: Array
+    centre: Array
+    radius: Array
+    successors: Array | None = None
+
+    def maximise(self, values: Array) -> Array:
+        best, deficits = _deficits(values)
+        kept = jnp.maximum(0, fold(jnp.add, self.centre, 2) - self.radius / 2)
+        return self.rewards + best + _best_share(self.centre, kept, deficits, self.successors)
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals(Record):
+    """Rows p with low <= p <= high in every entry, both (S, A, S')."""
+
+    rewards: Array
+    low: Array
+    high: Array
+
+    def maximise(self, values: Array) -> Array:
+        best, deficits = _deficits(values)
+        spare = jnp.maximum(0, 1 - fold(jnp.add, self.low, 2))
+        certain = sum_columns(jnp.multiply, self.low, deficits[None, None])
+        return self.rewards + best + certain + _best_share(self.high - self.low, spare, deficits, None)
+
+
+@dataclass(frozen=True, eq=False)
+class KLBall(Record):
+    """Rows p with KL(centre ‖ p) <= radius. The fields are as in `L1Ball`."""
+
+    rewards: Array
+    centre: Array
+    radius: Array
+    successors: Array | None = None
+
+    def maximise(self, values: Array) -> Array:
+        """The dual: the least of ν - exp(Σ centre log(ν - V) - radius) over ν = max V + x, by bisection on log x."""
+        best, deficits = _deficits(values)
+        span = jnp.maximum(-fold(jnp.minimum, deficits, 0), 1e-20)
+        losses = settle(-by_column(deficits, self.successors) / span)
+
+        def dual(log_x: Array) -> tuple[Array, Array]:
+            ratio = settle(losses * settle(jnp.exp(-log_x))[:, :, None])
+            logs = sum_columns(jnp.multiply, self.centre, elementwise(jnp.log1p, ratio)) - self.radius
+            near = sum_columns(lambda p, ratio: p / (1 + ratio), self.centre, ratio)
+            far = sum_columns(lambda p, ratio: p * ratio / (1 + ratio), self.centre, ratio)
+            # near + far = 1. Whichever is small has the digits.
+            falling = logs + jnp.where(far < 0.5, jnp.log1p(-far), jnp.log(near)) > 0
+            return -jnp.exp(log_x) * jnp.expm1(logs), falling
+
+        def halve(i: Array, log_x: Array) -> Array:
+            return log_x + jnp.where(dual(log_x)[1], KL_REACH, -KL_REACH) / 2 ** (i + 1).astype(jnp.float32)
+
+        log_x = lax.fori_loop(jnp.int32(0), jnp.int32(KL_STEPS), halve, jnp.zeros_like(self.centre[:, :, 0]))
+        return self.rewards + best + span * jnp.minimum(0, dual(log_x)[0])
+
+
+def _deficits(values: Array) -> tuple[Array, Array]:
+    """The best value, and the values less it. Equal values then give exactly equal Q, and tie."""
+    best = settle(fold(jnp.maximum, values, 0))
+    return best, settle(values - best)
+
+
+def _best_share(limits: Array, mass: Array, values: Array, successors: Array | None) -> Array:
+    """The greatest x . V over 0 <= x <= limits with Σ x = mass: fill the best next states first.
+
+    By duality it is the least of mass t + Σ limits max(V - t, 0) over t, reached at one of the values. That needs no
+    sort, which XLA does slowly, and no care about ties.
+    """
+    columns = by_column(values, successors)
+
+    def bound(t: Array) -> Array:
+        return mass * t + sum_columns(lambda limit, v, t: limit * jnp.maximum(v - t, 0), limits, columns, t)
+
+    if limits.shape[2] <= FEW_COLUMNS:
+        return combine(jnp.minimum, [bound(columns[:, :, k]) for k in range(limits.shape[2])])
+
+    # Bisect for the highest rank at and above which the limits hold enough mass.
+    order, digits = settle(ranks(values)), len(values).bit_length()
+    column_order = by_column(order, successors)
+
+    def refine(i: Array, rank: Array) -> Array:
+        trial = settle(rank + jnp.exp2(digits - 1.0 - i).round())
+        held = sum_columns(lambda limit, own, least: limit * (own >= least), limits, column_order, trial)
+        return jnp.where(held >= mass, trial, rank)
+
+    rank = lax.fori_loop(0, digits, refine, jnp.zeros_like(limits[:, :, 0]))
+    wanted = jnp.arange(len(values) + 1, dtype=jnp.float32).reshape(-1, *[1] * values.ndim)
+    by_rank = settle(fold(jnp.minimum, settle(jnp.where(order >= wanted, values, 0)), 1))
+    return bound(settle(take(by_rank, (jnp.minimum(rank, len(values)).astype(jnp.int32),))))
