@@ -57,10 +57,10 @@ def fold(op: Operation, x: Array, axis: int) -> Array:
     """`op.reduce(x, axis)`, written out slice by slice: XLA's own reduction of an inner axis is 20 times slower."""
     axis %= x.ndim
     length = x.shape[axis]
-    if length <= UNROLL:
-        return combine(op, [lax.index_in_dim(x, i, axis, keepdims=False) for i in range(length)])
     if math.prod(x.shape[axis + 1 :]) == 1:
         return op.reduce(x, axis=axis)
+    if length <= UNROLL:
+        return combine(op, [lax.index_in_dim(x, i, axis, keepdims=False) for i in range(length)])
     block = -(-length // UNROLL)
     whole = length - length % block
     parts = [lax.slice_in_dim(x, i, i + block, axis=axis) for i in range(0, whole, block)]
@@ -139,6 +139,7 @@ class Sum(Record):
         return cls(jnp.zeros(shape, jnp.float32), jnp.zeros(shape, jnp.float32))
 
     def add(self, term: Any) -> "Sum":
-        term = term - self.excess
-        value = self.value + term
-        return Sum(value, (value - self.value) - term)
+        owed = term - self.excess
+        # Paying back the excess must not make a total of regrets fall, even in its last bit.
+        value = jnp.where(term >= 0, jnp.maximum(self.value + owed, self.value), self.value + owed)
+        return Sum(value, (value - self.value) - owed)

@@ -1,6 +1,7 @@
 """The base of every MDP, prior, agent and state: a frozen dataclass that is also a pytree."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -9,19 +10,22 @@ import jax
 STATIC = {"static": True}
 """Field metadata for what shapes the compiled program. Strings and functions are static without it."""
 
+Structure = tuple[tuple[str, ...], tuple[tuple[str, Any], ...]]
+
 
 class Record:
     """Subclasses are pytrees of their attributes, with no registration."""
 
     def __init_subclass__(cls) -> None:
-        def unflatten(structure: tuple[tuple[str, ...], tuple[tuple[str, Any], ...]], leaves: Iterable[Any]) -> Any:
+        def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
             # JAX rebuilds pytrees from tracers and placeholders, so __init__ and its checks must not run.
             names, static = structure
             record = object.__new__(cls)
-            vars(record).update(static, **dict(zip(names, leaves, strict=True)))
+            vars(record).update(zip(names, leaves, strict=True))
+            vars(record).update(static)
             return record
 
-        jax.tree_util.register_pytree_with_keys(cls, _flatten, unflatten)
+        jax.tree_util.register_pytree_with_keys(cls, _flatten_with_keys, unflatten, _flatten)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed. The new values are not validated."""
@@ -32,15 +36,22 @@ class Record:
         return record
 
 
-def _flatten(record: Any) -> tuple[list[tuple[Any, Any]], Any]:
-    fields = dataclasses.fields(record) if dataclasses.is_dataclass(record) else ()
-    fixed = {field.name for field in fields if field.metadata.get("static")}
-    items = sorted(vars(record).items())
-    fixed |= {name for name, value in items if isinstance(value, str) or _is_function(value)}
-    data = {name: value for name, value in items if name not in fixed}
-    leaves = [(jax.tree_util.GetAttrKey(name), value) for name, value in data.items()]
-    return leaves, (tuple(data), tuple(item for item in items if item[0] in fixed))
+def _flatten(record: Any) -> tuple[Iterable[Any], Structure]:
+    fixed, data, static = _static_fields(type(record)), {}, []
+    for name, value in sorted(vars(record).items()):
+        if name in fixed or isinstance(value, str) or (callable(value) and jax.tree_util.all_leaves([value])):
+            static.append((name, value))
+        else:
+            data[name] = value
+    return data.values(), (tuple(data), tuple(static))
 
 
-def _is_function(value: Any) -> bool:
-    return callable(value) and jax.tree_util.all_leaves([value])
+def _flatten_with_keys(record: Any) -> tuple[Iterable[tuple[Any, Any]], Structure]:
+    leaves, structure = _flatten(record)
+    return list(zip(map(jax.tree_util.GetAttrKey, structure[0]), leaves, strict=True)), structure
+
+
+@functools.cache
+def _static_fields(cls: Any) -> set[str]:
+    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    return {field.name for field in fields if field.metadata.get("static")}

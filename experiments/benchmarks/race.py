@@ -139,6 +139,7 @@ WORKLOADS = {
     "wide-dense-80x3x40": dense(80, 3, 40, 50, 96),
     "wide-dense-100x2x100": dense(100, 2, 100, 50, 96),
     "wide-dense-300x4x20": dense(300, 4, 20, 20, 18),
+    "wide-bayes-3x2x3": bayes(3, 2, 3, 10, 200_000),
     "wide-bayes-5x3x5": bayes(5, 3, 5, 50, 20000),
     "wide-bayes-50x2x50": bayes(50, 2, 50, 100, 200),
     "wide-bayes-100x2x100": bayes(100, 2, 100, 50, 96),

@@ -80,7 +80,7 @@ class BayesianAgent(ChunkAgent):
 
     def update_runs(self, state: Belief, trajectory: Trajectory, stream: Stream) -> Belief:
         steps = len(trajectory.rewards)
-        if _is_bernoulli(state.posterior) and not state.task.bernoulli:
+        if _is_bernoulli(state.posterior):  # a reward of 0 or 1 comes out as it went in
             coins = _draws.uniform(stream, (steps,)) < trajectory.rewards
             trajectory = trajectory.replace(rewards=coins.astype(jnp.float32))
         return state.replace(posterior=update_runs(state.posterior, trajectory), steps=state.steps + steps)

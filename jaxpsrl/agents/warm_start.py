@@ -32,6 +32,8 @@ class WarmStart(Agent):
     def check(self, problem: MDP | Prior) -> None:
         self.agent.check(problem)
         self._checked_log(problem)
+        if getattr(getattr(self.agent, "prior", None) or problem, "bernoulli", False):
+            _checks.bounded("With Bernoulli rewards, the log's rewards", self.log.rewards, 0, 1, ("episode", "step"))
 
     def tables_per_plan(self) -> int:
         return self.agent.tables_per_plan()

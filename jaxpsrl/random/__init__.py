@@ -56,7 +56,14 @@ def _loggamma(key: Array, a: Array, shape: tuple[int, ...]) -> Array:
 
 @jax.jit(static_argnames="shape")
 def _dirichlet(key: Array, alpha: Array, shape: tuple[int, ...]) -> Array:
-    return _draws.dirichlet(as_stream(key), jnp.float32(alpha), shape)[0]
+    stream, alpha = as_stream(key), jnp.float32(alpha)
+    factor = _draws.log_gamma_factor(stream, alpha, shape)
+
+    def normalise() -> Array:
+        return _draws.normalise(factor, alpha, len(shape) - 1)[0]
+
+    # Outside `simulate` XLA may ignore `settle` and draw again for every use. It never fuses across a branch.
+    return jax.lax.cond(stream.words[0] > 0, normalise, lambda: normalise())
 
 
 @jax.jit(static_argnames="shape")

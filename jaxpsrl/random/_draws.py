@@ -18,7 +18,7 @@ def normal(stream: Stream, shape: Sequence[int]) -> Array:
     return normal_from_bits(stream.bits(shape))
 
 
-def _log_gamma_factor(stream: Stream, a: Array, shape: Sequence[int]) -> Array:
+def log_gamma_factor(stream: Stream, a: Array, shape: Sequence[int]) -> Array:
     """log(G / (a + 1)) for G ~ Gamma(a), from G(a) = G(a + 1) U^(1/a).
 
     Leaving the factor a + 1 out keeps all the digits at large a, where log G itself has few to spare.
@@ -29,13 +29,15 @@ def _log_gamma_factor(stream: Stream, a: Array, shape: Sequence[int]) -> Array:
 
 
 def log_gamma(stream: Stream, a: Array, shape: Sequence[int]) -> Array:
-    return jnp.log1p(a) + _log_gamma_factor(stream, a, shape)
+    return jnp.log1p(a) + log_gamma_factor(stream, a, shape)
 
 
 def dirichlet(stream: Stream, alpha: Array, shape: Sequence[int]) -> tuple[Array, Array]:
     """Probabilities over the last axis of `shape`, and their logarithms, which stay finite where they underflow."""
-    axis = len(shape) - 1
-    factor = _log_gamma_factor(stream, alpha, shape)
+    return normalise(log_gamma_factor(stream, alpha, shape), alpha, len(shape) - 1)
+
+
+def normalise(factor: Array, alpha: Array, axis: int) -> tuple[Array, Array]:
     factor -= jnp.expand_dims(settle(fold(jnp.maximum, factor, axis)), axis)
     weights = elementwise(lambda a, x: (a + 1) * jnp.exp(x), alpha, factor)
     total = jnp.expand_dims(settle(fold(jnp.add, weights, axis)), axis)
@@ -45,4 +47,4 @@ def dirichlet(stream: Stream, alpha: Array, shape: Sequence[int]) -> tuple[Array
 def logit_beta(stream: Stream, a: Array, b: Array, shape: Sequence[int]) -> Array:
     """The log odds of a Beta(a, b) draw."""
     for_a, for_b = split(stream)
-    return jnp.log((a + 1) / (b + 1)) + (_log_gamma_factor(for_a, a, shape) - _log_gamma_factor(for_b, b, shape))
+    return jnp.log((a + 1) / (b + 1)) + (log_gamma_factor(for_a, a, shape) - log_gamma_factor(for_b, b, shape))

@@ -19,7 +19,7 @@ from jaxpsrl.random._stream import Stream
 
 def is_native(agent: Agent) -> bool:
     """Whether its methods for a chunk are the real ones. A subclass may have overridden those for one run."""
-    return isinstance(agent, ChunkAgent) and all(map(built_in, (agent.plan, agent.policy, agent.update)))
+    return isinstance(agent, ChunkAgent) and built_in(agent.plan) and built_in(agent.policy) and built_in(agent.update)
 
 
 def batched(agent: Agent, sizes: Sizes) -> Any:

@@ -37,7 +37,7 @@ def _cpu_width(sizes: Sizes) -> int:
         return 1  # a vector of such runs would overflow the cache, and one is long enough to vectorise by itself
     hot = math.prod(sizes.moves) + horizon * states
     # Beyond 128 runs only the tiniest models gain, and every small job pays for the padding.
-    most = _power_of_two(2**24 / largest_array(sizes), 1024 if hot <= 16 else 128)
+    most = _power_of_two(2**24 / largest_array(sizes), 1024 if hot <= 16 else 512 if hot <= 64 else 128)
     return max(VECTOR, _power_of_two(CACHE_FLOATS / hot, most))
 
 

@@ -93,7 +93,7 @@ def test_k_learning_finds_the_informative_arm_among_many_and_soft_q_learning_doe
     problem = jp.envs.plus_minus_bandit(arms=30)
     k, soft = (
         jp.simulate(agent, problem, episodes=100).regret[:, -1].mean()
-        for agent in (agents.KLearning(temperature=0.1), agents.SoftQLearning())
+        for agent in (agents.KLearning(temperature=0.02), agents.SoftQLearning())
     )
     assert k < 15 < 45 < soft
 

@@ -43,7 +43,7 @@ def run(agent, problem, episodes=40, runs=500):
 
 @EVERY
 def test_ties_are_uniform(kind):
-    first = run(make(kind), problem_for(kind), episodes=1, runs=10_000).actions.values[:, 0]
+    first = run(make(kind), problem_for(kind), episodes=1, runs=10_000).actions.values[:, 0, 0]
     assert_mean(first[..., None] == np.arange(3), 1 / 3)
 
 

@@ -120,7 +120,7 @@ GREEDY_PLANS = {
 def assert_greedy(plan, q, value):
     actions = plan.policy if plan.policy.ndim == 2 else plan.policy.argmax(-1)
     np.testing.assert_allclose(np.take_along_axis(q, np.asarray(actions)[..., None], -1)[..., 0], q.max(-1), atol=1e-4)
-    assert plan.value == pytest.approx(value, abs=2e-4)
+    assert plan.value == pytest.approx(float(value), abs=2e-4)
 
 
 @STAGED
