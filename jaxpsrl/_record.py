@@ -37,7 +37,7 @@ class Record:
 
 
 def _flatten(record: Any) -> tuple[Iterable[Any], Structure]:
-    fixed, data, static = _static_fields(type(record)), {}, []
+    fixed, data, static = _static_fields(record.__class__), {}, []
     for name, value in sorted(vars(record).items()):
         if name in fixed or isinstance(value, str) or (callable(value) and jax.tree_util.all_leaves([value])):
             static.append((name, value))

@@ -19,8 +19,8 @@ KL_REACH = 15.0  # ν - max V is sought within a factor exp(±15) of the values'
 
 
 @dataclass(frozen=True, eq=False)
-class L1Ball(Record):
-    """Rows p with |p - centre|₁ <= radius. A centre that is all 0 allows every row.
+class Ball(Record):
+    """Rows within `radius` (S, A) of `centre`. A centre that is all 0 allows every row.
 
     `centre` is (S, A, S'), or (S, A, K) with `successors` listing the next state of each column.
     """
@@ -29,6 +29,10 @@ class L1Ball(Record):
     centre: Array
     radius: Array
     successors: Array | None = None
+
+
+class L1Ball(Ball):
+    """Rows p with |p - centre|₁ <= radius."""
 
     def maximise(self, values: Array) -> Array:
         best, deficits = _deficits(values)
@@ -51,14 +55,8 @@ class Intervals(Record):
         return self.rewards + best + certain + _best_share(self.high - self.low, spare, deficits, None)
 
 
-@dataclass(frozen=True, eq=False)
-class KLBall(Record):
-    """Rows p with KL(centre ‖ p) <= radius. The fields are as in `L1Ball`."""
-
-    rewards: Array
-    centre: Array
-    radius: Array
-    successors: Array | None = None
+class KLBall(Ball):
+    """Rows p with KL(centre ‖ p) <= radius."""
 
     def maximise(self, values: Array) -> Array:
         """The dual: the least of ν - exp(Σ centre log(ν - V) - radius) over ν = max V + x, by bisection on log x."""

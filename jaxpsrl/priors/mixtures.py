@@ -76,7 +76,7 @@ class Mixture(Prior):
 
 def mixture(mdps: Iterable[MDP] | MDP, weights: Any = None) -> Mixture:
     """The truth is one of these MDPs, a list or a batch, with these probabilities. They are equal by default."""
-    members = as_batch(mdps)
+    members = as_batch(mdps).replace(log_transitions=None, reward_logits=None)
     (count,) = members.batch_shape
     weights = _checks.real_array("weights", np.full(count, 1 / count) if weights is None else weights)
     if weights.shape != (count,):
