@@ -19,6 +19,7 @@ from jaxpsrl._record import Record
 T = TypeVar("T")
 
 UNROLL = 32
+TINY_TABLE = 8
 _UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
@@ -98,6 +99,14 @@ def rows(table: Array, index: Array) -> Array:
 
 def add_at(table: Array, index: Sequence[Array], values: Array | int) -> Array:
     """`table[index] += values` for each run, where the leading axis of the index is the steps of an episode."""
+    entries = math.prod(table.shape[: len(index)])
+    if len(index[0]) * entries <= TINY_TABLE:  # a scatter goes one run at a time, and comparing goes a vector at a time
+        flat = _flat_index(table.shape[: len(index)], index)
+        position = jnp.arange(entries).reshape(*table.shape[: len(index)], *[1] * (flat.ndim - 1))
+        return sum(
+            ((position == i) * value for i, value in zip(flat, jnp.full_like(flat, values, table.dtype), strict=True)),
+            table,
+        )
     return _at(table, index).add(values, **_UNCHECKED).reshape(table.shape)
 
 

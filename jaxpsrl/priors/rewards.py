@@ -190,8 +190,8 @@ class Beta(Record):
         return self.replace(wins=add_at(self.wins, pairs, won), losses=add_at(self.losses, pairs, 1 - won))
 
     def sample(self, stream: Stream, shape: tuple[int, ...]) -> Rewards:
-        logits = _draws.logit_beta(stream, *self.posterior, shape)
-        return Rewards(jax.nn.sigmoid(logits), 0, 0, 1, logits)
+        means, logits = _draws.beta(stream, *self.posterior, shape)
+        return Rewards(means, 0, 0, 1, logits)
 
     def expected(self) -> Rewards:
         alpha, beta = self.posterior

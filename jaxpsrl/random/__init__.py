@@ -68,4 +68,4 @@ def _dirichlet(key: Array, alpha: Array, shape: tuple[int, ...]) -> Array:
 
 @jax.jit(static_argnames="shape")
 def _beta(key: Array, a: Array, b: Array, shape: tuple[int, ...]) -> Array:
-    return jax.nn.sigmoid(_draws.logit_beta(as_stream(key), jnp.float32(a), jnp.float32(b), shape))
+    return _draws.beta(as_stream(key), jnp.float32(a), jnp.float32(b), shape)[0]

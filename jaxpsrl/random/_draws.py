@@ -44,7 +44,8 @@ def normalise(factor: Array, alpha: Array, axis: int) -> tuple[Array, Array]:
     return weights / total, factor + jnp.log((alpha + 1) / total)
 
 
-def logit_beta(stream: Stream, a: Array, b: Array, shape: Sequence[int]) -> Array:
-    """The log odds of a Beta(a, b) draw."""
+def beta(stream: Stream, a: Array, b: Array, shape: Sequence[int]) -> tuple[Array, Array]:
+    """Beta(a, b) draws, and their log odds, which stay finite where they round to 0 or 1."""
     for_a, for_b = split(stream)
-    return jnp.log((a + 1) / (b + 1)) + (log_gamma_factor(for_a, a, shape) - log_gamma_factor(for_b, b, shape))
+    ratio, factor = (b + 1) / (a + 1), log_gamma_factor(for_b, b, shape) - log_gamma_factor(for_a, a, shape)
+    return 1 / (1 + ratio * jnp.exp(factor)), -jnp.log(ratio) - factor
