@@ -48,6 +48,10 @@ class Agent(Record, ABC):
     def check(self, problem: MDP | Prior) -> None:
         """Raise ValueError if the agent cannot handle this problem. `simulate` asks before any work."""
 
+    def prepare(self, problem: MDP | Prior, episodes: int) -> "Agent":
+        """The agent that will play, after any work that all runs share. `simulate` asks once, outside `jit`."""
+        return self
+
     def tables_per_plan(self) -> int:
         """How many transition tables it holds while planning. `simulate` sizes its chunks by this."""
         return 1

@@ -4,6 +4,7 @@ import math
 
 import jax
 
+from jaxpsrl.agents import Agent
 from jaxpsrl.mdp import Sizes
 from jaxpsrl.planning.dynamics import UNROLLED_STATES
 
@@ -19,15 +20,23 @@ def largest_array(sizes: Sizes) -> int:
     return max(math.prod(sizes.moves), sizes.horizon * sizes.states * sizes.actions)
 
 
-def working_bytes(sizes: Sizes, width: int) -> int:
+def working_bytes(agent: Agent, sizes: Sizes, width: int) -> int:
     """A generous estimate for one chunk."""
-    return 4 * WORKING_COPIES * largest_array(sizes) * width
+    return 4 * WORKING_COPIES * largest_array(_load(agent, sizes)) * width
 
 
-def chunk_width(sizes: Sizes, runs: int) -> int:
+def chunk_width(agent: Agent, sizes: Sizes, runs: int) -> int:
     """Runs in a chunk. XLA may round differently at another width, so it follows from the shape, but for a few runs."""
-    width = _cpu_width(sizes) if jax.default_backend() == "cpu" else _power_of_two(2**27 / largest_array(sizes), 2**14)
+    load = _load(agent, sizes)
+    if largest_array(load) > MOST_FLOATS:
+        raise ValueError(f"A model with {sizes} needs a table of over {MOST_FLOATS:,} entries, the limit.")
+    width = _cpu_width(load) if jax.default_backend() == "cpu" else _power_of_two(2**27 / largest_array(load), 2**14)
     return min(width, VECTOR) if runs <= FEW_RUNS else width
+
+
+def _load(agent: Agent, sizes: Sizes) -> Sizes:
+    """Each further table that the agent holds weighs as much as so many more actions."""
+    return sizes._replace(actions=sizes.actions * agent.tables_per_plan())
 
 
 def _cpu_width(sizes: Sizes) -> int:

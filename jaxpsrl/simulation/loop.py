@@ -14,7 +14,8 @@ from jaxpsrl.mdp import MDP
 from jaxpsrl.planning.choice import one_hot
 from jaxpsrl.priors.base import Prior, sample_runs
 from jaxpsrl.random._stream import Stream, run_stream, split
-from jaxpsrl.simulation.batching import batched, is_native
+from jaxpsrl.simulation.batching import is_native
+from jaxpsrl.simulation.episode import play_episode
 from jaxpsrl.simulation.world import World
 
 
@@ -72,14 +73,11 @@ def start(job: Job, run: Array, member: Array) -> tuple[World, Runs]:
 
 
 def episode(agent: Agent, world: World, runs: Runs, number: Array) -> tuple[Runs, dict[str, Array]]:
-    """Plan, score, play and learn once. `number` counts from 0. Also returns what is recorded, by name."""
-    for_plan, for_world, for_update = split(runs.stream.child(number), 3)
-    learner = batched(agent, world.sizes)
-    plan = learner.plan_runs(runs.state, for_plan)
-    policy = settle(plan.policy)
-    steps = world.play(policy, for_world)
+    """Play one episode and add it to the totals. `number` counts from 0. Also returns what is recorded, by name."""
+    played = play_episode(agent, world, runs.state, runs.stream.child(number))
+    plan, policy, steps = played.plan, played.plan.policy, played.steps
     reward = fold(jnp.add, steps.rewards, 0)
-    gains = {"regret": world.regret(policy), "reward": reward}
+    gains = {"regret": played.regret, "reward": reward}
     gains["realised_regret"] = take(world.best_values, (steps.states[0],)) - reward
     totals = {name: total.add(gains[name]) for name, total in runs.totals.items()}
 
@@ -89,9 +87,11 @@ def episode(agent: Agent, world: World, runs: Runs, number: Array) -> tuple[Runs
     if "trajectories" in runs.keep:
         recorded |= vars(steps)
     if runs.policy is not None:
+        if policy is None:
+            raise ValueError(f"{type(agent).__name__} replans at every step, so it has no policy to keep.")
         actions = jnp.arange(world.sizes.actions, dtype=jnp.int32)[:, None]
         runs = runs.replace(policy=policy if policy.ndim == 4 else one_hot(policy[:, :, None], actions))
-    return runs.replace(state=learner.update_runs(runs.state, steps, for_update), totals=totals), recorded
+    return runs.replace(state=played.state, totals=totals), recorded
 
 
 def advance(

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from jaxpsrl import _checks
-from jaxpsrl.priors.base import RULED_OUT, Prior
+from jaxpsrl.priors.base import RULED_OUT
 from jaxpsrl.simulation.batching import is_native
 from jaxpsrl.simulation.loop import Runs
 
@@ -70,8 +70,8 @@ class Results:
         return final
 
     def _require_sound(self, runs: range, episodes: range, regret: np.ndarray, chunk: Runs) -> None:
-        for part in jax.tree.leaves(chunk.state, is_leaf=lambda x: isinstance(x, Prior)):
-            if isinstance(part, Prior) and np.any(part.contradicted()):
+        for part in jax.tree.leaves(chunk.state, is_leaf=lambda x: hasattr(x, "contradicted")):
+            if hasattr(part, "contradicted") and np.any(part.contradicted()):
                 raise ValueError(RULED_OUT)
         if not np.isfinite(regret[-1]).all():
             episode, run = np.argwhere(~np.isfinite(regret))[0]

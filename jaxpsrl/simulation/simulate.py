@@ -62,11 +62,10 @@ def simulate(
     batch = problem.batch_shape if isinstance(problem, MDP) else ()
     members = batch[0] if batch else 1
 
-    # Each further table that the agent holds weighs as much as so many more actions.
-    load = problem.sizes._replace(actions=problem.actions * agent.tables_per_plan())
-    width = chunks.chunk_width(load, members * runs)
-    _require_room(problem.sizes, load, width, members * runs, len(kept))
+    width = chunks.chunk_width(agent, problem.sizes, members * runs)
+    _require_room(agent, problem.sizes, width, members * runs, len(kept))
     agent.check(problem)
+    agent = agent.prepare(problem, episodes)
 
     key = jax.random.wrap_key_data(jnp.array(divmod(seed, 2**32), jnp.uint32), impl="threefry2x32")
     successors = list_successors(problem) if isinstance(problem, MDP) and not batch else None
@@ -98,10 +97,8 @@ def _checked_keep(keep: Iterable[str] | str) -> frozenset[str]:
     return names
 
 
-def _require_room(sizes: Sizes, load: Sizes, width: int, runs: int, recorded: int) -> None:
-    if chunks.largest_array(load) > chunks.MOST_FLOATS:
-        raise ValueError(f"A model with {sizes} needs a table of over {chunks.MOST_FLOATS:,} entries, the limit.")
-    working = chunks.working_bytes(load, width) * min(runner.worker_count(), -(-runs // width))
+def _require_room(agent: Agent, sizes: Sizes, width: int, runs: int, recorded: int) -> None:
+    working = chunks.working_bytes(agent, sizes, width) * min(runner.worker_count(), -(-runs // width))
     _checks.fits_in_memory(f"Simulating {sizes}", working, "Use a smaller model.")
     _checks.fits_in_memory(
         f"Recording {recorded:,} episodes of {runs:,} runs",
