@@ -1,18 +1,23 @@
 """Bayesian reinforcement learning in finite-horizon MDPs: exact regret over thousands of runs."""
 
 from jaxpsrl import agents, envs, priors, random
+from jaxpsrl.adaptive import BayesSolution, bayes_optimal, gittins_index
 from jaxpsrl.analysis import mean_interval, plot_regret, worst_case_regret
-from jaxpsrl.mdp import MDP, Trajectory, make_mdp, stack
+from jaxpsrl.mdp import MDP, Step, Trajectory, make_mdp, stack
 from jaxpsrl.planning import Solution, evaluate, solve
 from jaxpsrl.simulation import simulate
 
 __all__ = [
     "MDP",
+    "BayesSolution",
     "Solution",
+    "Step",
     "Trajectory",
     "agents",
+    "bayes_optimal",
     "envs",
     "evaluate",
+    "gittins_index",
     "make_mdp",
     "mean_interval",
     "plot_regret",

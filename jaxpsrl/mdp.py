@@ -40,6 +40,10 @@ class Sizes(NamedTuple):
     def move_axes(self) -> tuple[str, ...]:
         return (*self.pair_axes, "next state")
 
+    def pair(self, stage: Array, state: Array, action: Array) -> tuple[Array, ...]:
+        """An index into a table of shape `pairs`."""
+        return (stage,) * self.stage_dependent + (state, action)
+
     def __str__(self) -> str:
         return f"{self.states} states, {self.actions} actions and horizon {self.horizon}"
 
@@ -105,9 +109,13 @@ class Trajectory(Record):
     rewards: Array
     next_states: Array
 
+    @property
+    def stages(self) -> Array:
+        return jax.lax.broadcasted_iota(jnp.int32, self.states.shape, 0)
+
     def pair_index(self, sizes: Sizes) -> tuple[Array, ...]:
         """Where each step falls in a table of shape `sizes.pairs`."""
-        return pair_index(sizes, self.states, self.actions)
+        return sizes.pair(self.stages, self.states, self.actions)
 
     def checked(self, sizes: Sizes, axes: tuple[str, ...] = ("step",)) -> "Trajectory":
         """The steps as JAX arrays with these axes, if they could come from an MDP of these sizes."""
@@ -120,8 +128,10 @@ class Trajectory(Record):
             return jnp.array(value, jnp.int32)
 
         rewards = jnp.array(_checks.bounded("rewards", self.rewards, axes=axes), jnp.float32)
-        states, next_states = (indices(name, sizes.states) for name in ("states", "next_states"))
-        steps = Trajectory(states, indices("actions", sizes.actions), rewards, next_states)
+        counts = {"states": sizes.states, "actions": sizes.actions, "next_states": sizes.states, "stage": sizes.horizon}
+        steps = self.replace(
+            rewards=rewards, **{name: indices(name, counts[name]) for name in counts if name in vars(self)}
+        )
         shapes = {name: value.shape for name, value in vars(steps).items()}
         if len(set(shapes.values())) > 1 or rewards.ndim != len(axes):
             raise ValueError(f"A trajectory's arrays need one entry for each step, but their shapes are {shapes}.")
@@ -130,10 +140,20 @@ class Trajectory(Record):
         return steps
 
 
-def pair_index(sizes: Sizes, states: Array, actions: Array) -> tuple[Array, ...]:
-    """The index into a table of shape `sizes.pairs` for the steps of an episode."""
-    stages = jax.lax.broadcasted_iota(jnp.int32, states.shape, 0)
-    return (stages,) * sizes.stage_dependent + (states, actions)
+@dataclass(frozen=True, eq=False)
+class Step(Trajectory):
+    """A trajectory of one step, taken at `stage`. That array too has one entry."""
+
+    stage: Array
+
+    @property
+    def stages(self) -> Array:
+        return self.stage
+
+
+def pay(means: Array, std: Array, noise: Array, bernoulli: bool) -> Array:
+    """Rewards, from noise that is uniform if they are Bernoulli, and otherwise standard normal."""
+    return (noise < means).astype(jnp.float32) if bernoulli else means + std * noise
 
 
 def make_mdp(

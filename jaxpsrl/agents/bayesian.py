@@ -31,6 +31,9 @@ class Belief(Record):
     def staged(self) -> bool:
         return self.posterior.sizes.stage_dependent
 
+    def contradicted(self) -> Array | bool:
+        return self.posterior.contradicted()
+
     def mean_model(self) -> tuple[Array, Dynamics]:
         """For a chunk of runs: the posterior's mean rewards, on the unit scale, and its mean transitions."""
         mean = mean_runs(self.posterior)
@@ -51,40 +54,44 @@ class BayesianAgent(ChunkAgent):
         super().__post_init__()
 
     def check(self, problem: MDP | Prior) -> None:
-        if self.prior is not None and _is_bernoulli(self.prior):
+        if self.prior is not None and self.prior.bernoulli:
             limits = np.asarray(require_bounded_rewards("A prior of Bernoulli rewards", problem).reward_range)
             if limits.min() < 0 or limits.max() > 1:
                 raise ValueError(
                     f"A prior of Bernoulli rewards needs rewards from 0 to 1, not {limits.min():g} to {limits.max():g}."
                 )
 
-    def init(self, task: Task) -> Belief:
+    def init(self, task: Task) -> Any:
         posterior = task.belief(self.prior)
         if not isinstance(posterior, self.accepts):
             kinds = " or ".join(kind.__name__ for kind in self.accepts)
             raise ValueError(f"{type(self).__name__} needs a {kinds} prior, not a {type(posterior).__name__}.")
         return Belief(posterior, jnp.int32(0), task.replace(prior=None))
 
-    def update(self, state: Belief, trajectory: Trajectory, key: Array | None = None) -> Belief:
-        if _is_bernoulli(state.posterior):
+    def believed(self, state: Any) -> Prior:
+        return state.posterior
+
+    def update(self, state: Any, trajectory: Trajectory, key: Array | None = None) -> Any:
+        if self.believed(state).bernoulli:
             rewards = _checks.bounded(
                 "Under a prior of Bernoulli rewards, rewards", trajectory.rewards, 0, 1, ("step",)
             )
             if key is None:
                 _checks.require("rewards", rewards, lambda r: r % 1 == 0, "0 or 1 unless a key is given", ("step",))
         state = super().update(state, trajectory, key)
-        contradicted = state.posterior.contradicted()
+        contradicted = state.contradicted()
         if not _checks.is_traced(contradicted) and contradicted:
             raise ValueError(RULED_OUT)
         return state
 
-    def update_runs(self, state: Belief, trajectory: Trajectory, stream: Stream) -> Belief:
-        steps = len(trajectory.rewards)
-        if _is_bernoulli(state.posterior):  # a reward of 0 or 1 comes out as it went in
-            coins = _draws.uniform(stream, (steps,)) < trajectory.rewards
-            trajectory = trajectory.replace(rewards=coins.astype(jnp.float32))
-        return state.replace(posterior=update_runs(state.posterior, trajectory), steps=state.steps + steps)
+    def update_runs(self, state: Any, trajectory: Trajectory, stream: Stream) -> Any:
+        posterior = update_runs(state.posterior, as_coins(state.posterior, trajectory, stream))
+        return state.replace(posterior=posterior, steps=state.steps + len(trajectory.rewards))
 
 
-def _is_bernoulli(prior: Prior) -> bool:
-    return getattr(prior, "bernoulli", False)
+def as_coins(prior: Prior, trajectory: Trajectory, stream: Stream) -> Trajectory:
+    """A prior of Bernoulli rewards learns from a coin with the reward's bias. A 0 or a 1 comes out as it went in."""
+    if not prior.bernoulli:
+        return trajectory
+    coins = _draws.uniform(stream, trajectory.rewards.shape[:1]) < trajectory.rewards
+    return trajectory.replace(rewards=coins.astype(jnp.float32))

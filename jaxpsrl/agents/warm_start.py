@@ -32,8 +32,11 @@ class WarmStart(Agent):
     def check(self, problem: MDP | Prior) -> None:
         self.agent.check(problem)
         self._checked_log(problem)
-        if getattr(getattr(self.agent, "prior", None) or problem, "bernoulli", False):
+        if (getattr(self.agent, "prior", None) or problem).bernoulli:
             _checks.bounded("With Bernoulli rewards, the log's rewards", self.log.rewards, 0, 1, ("episode", "step"))
+
+    def prepare(self, problem: MDP | Prior, episodes: int) -> Agent:
+        return self.replace(agent=self.agent.prepare(problem, episodes))
 
     def tables_per_plan(self) -> int:
         return self.agent.tables_per_plan()

@@ -2,7 +2,13 @@
 
 from jaxpsrl.priors.base import Prior
 from jaxpsrl.priors.conjugate import Conjugate
-from jaxpsrl.priors.factories import beta_bernoulli, dirichlet_beta, dirichlet_normal, dirichlet_normal_gamma
+from jaxpsrl.priors.factories import (
+    beta_bernoulli,
+    dirichlet_beta,
+    dirichlet_normal,
+    dirichlet_normal_gamma,
+    sparse_dirichlet_normal,
+)
 from jaxpsrl.priors.mixtures import Mixture, mixture
 
 __all__ = [
@@ -14,4 +20,5 @@ __all__ = [
     "dirichlet_normal",
     "dirichlet_normal_gamma",
     "mixture",
+    "sparse_dirichlet_normal",
 ]

@@ -38,6 +38,15 @@ class Prior(Record, Sized, ABC):
     def log_density(self, mdp: MDP) -> Array:
         """The log density of the MDP's unknown parameters."""
 
+    @property
+    def bernoulli(self) -> bool:
+        """Whether it can learn only from rewards of 0 or 1."""
+        return False
+
+    def starting_in(self, state: Array) -> Self:
+        """The belief given an episode's first state, if that says anything about the MDP. `update` counts it too."""
+        return self
+
     def contradicted(self) -> Array | bool:
         """Whether it has seen steps that it gave probability 0. `simulate` then stops with an error."""
         return False
@@ -58,6 +67,10 @@ def sample_runs(prior: Prior, stream: Stream) -> MDP:
 
 def mean_runs(prior: Prior) -> MDP:
     return prior.mean() if _native(prior) else jax.vmap(type(prior).mean, -1, -1)(prior).replace(runs_last=True)
+
+
+def starting_in_runs(prior: P, states: Array) -> P:
+    return jax.vmap(type(prior).starting_in, -1, -1)(prior, states)
 
 
 def _native(prior: Prior) -> bool:

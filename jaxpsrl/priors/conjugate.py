@@ -13,18 +13,19 @@ from jaxpsrl._record import STATIC
 from jaxpsrl.mdp import MDP, Sizes, Trajectory
 from jaxpsrl.priors.base import Prior
 from jaxpsrl.priors.rewards import Beta, Normal, NormalGamma, Rewards
+from jaxpsrl.priors.sparse import SparseDirichlet
 from jaxpsrl.priors.transitions import Dirichlet
 from jaxpsrl.random._stream import Key, as_stream, split
 
 
 @dataclass(frozen=True, eq=False)
 class Conjugate(Prior):
-    """Dirichlet transitions with Normal, Normal-Gamma or Beta rewards. The functions of `jp.priors` build one.
+    """Dirichlet transitions, dense or sparse, with Normal, Normal-Gamma or Beta rewards. `jp.priors` builds them.
 
-    `transitions.posterior` and `rewards.posterior` are the current parameters.
+    `rewards.posterior` and, for dense rows, `transitions.posterior` are the current parameters.
     """
 
-    transitions: Dirichlet
+    transitions: Dirichlet | SparseDirichlet
     rewards: Normal | NormalGamma | Beta
     initial: Array
     sizes: Sizes = field(metadata=STATIC)

@@ -12,6 +12,7 @@ from jaxpsrl._checks import LARGEST, SMALLEST
 from jaxpsrl.mdp import Sizes, initial_distribution
 from jaxpsrl.priors.conjugate import Conjugate
 from jaxpsrl.priors.rewards import Beta, Normal, NormalGamma, Tally
+from jaxpsrl.priors.sparse import SparseDirichlet
 from jaxpsrl.priors.transitions import Dirichlet
 
 
@@ -44,6 +45,39 @@ def dirichlet_normal(
         Tally.empty(sizes.pairs),
     )
     return _conjugate(sizes, concentration, rewards, initial)
+
+
+def sparse_dirichlet_normal(
+    states: int,
+    actions: int,
+    horizon: int,
+    *,
+    concentration: Any = 0.2,
+    decay: Any = 2.0,
+    mean: Any = 0.0,
+    std: Any = 1.0,
+    noise_std: Any = 1.0,
+    initial: Any = 0,
+    stage_dependent: bool = False,
+) -> Conjugate:
+    """As `dirichlet_normal`, but each pair leads to only a few states: the sparse Dirichlet-multinomial prior.
+
+    Their number is c with probability proportional to c^-decay, and any c states are as likely as any others. Each has
+    the Dirichlet parameter `concentration`. Both hyperparameters broadcast over pairs.
+    """
+    prior = dirichlet_normal(
+        states,
+        actions,
+        horizon,
+        mean=mean,
+        std=std,
+        noise_std=noise_std,
+        initial=initial,
+        stage_dependent=stage_dependent,
+    )
+    alpha = _per_pair("concentration", concentration, prior.sizes, SMALLEST)
+    decay = _per_pair("decay", decay, prior.sizes, -LARGEST)
+    return prior.replace(transitions=SparseDirichlet(alpha[..., None], decay[..., None], prior.transitions.counts))
 
 
 def dirichlet_normal_gamma(

@@ -53,6 +53,12 @@ class Mixture(Prior):
         log_weights = jax.nn.log_softmax(jnp.where(impossible, self.log_weights, log_weights))
         return self.replace(log_weights=log_weights, contradiction=self.contradiction | impossible)
 
+    def starting_in(self, state: Array) -> "Mixture":
+        log_weights = self.log_weights + jnp.log(self.members.initial[:, state])
+        # A start that no member allows is reported by the next update.
+        possible = jnp.isfinite(log_weights).any()
+        return self.replace(log_weights=jax.nn.log_softmax(jnp.where(possible, log_weights, self.log_weights)))
+
     def sample(self, key: Key) -> MDP:
         waits = -jnp.log(_draws.uniform(as_stream(key), self.log_weights.shape))
         member = jnp.argmax(self.weights / waits)
@@ -96,5 +102,5 @@ def _evidence(mdp: MDP, steps: Trajectory) -> tuple[Array, Array]:
     else:
         match = jnp.log(jnp.isclose(paid, means, rtol=MATCH_TOLERANCE, atol=0).astype(jnp.float32))
         of_rewards = jnp.where(noisy, norm.logpdf(paid, means, jnp.where(noisy, mdp.reward_std[pairs], 1)), match)
-    of_start = jnp.log(mdp.initial[steps.states[:1]]).sum()
+    of_start = jnp.where(steps.stages == 0, jnp.log(mdp.initial[steps.states]), 0).sum()
     return of_start + (jnp.log(mdp.transitions[moves]) + of_rewards).sum(), (~noisy).sum()

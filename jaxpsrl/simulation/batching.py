@@ -11,6 +11,7 @@ from jaxpsrl._arrays import for_runs
 from jaxpsrl._checks import ROW_TOLERANCE
 from jaxpsrl._record import STATIC, Record
 from jaxpsrl.agents.base import Agent, ChunkAgent, Plan, built_in, update_with_key
+from jaxpsrl.agents.replanning import Decision
 from jaxpsrl.agents.warm_start import WarmStart
 from jaxpsrl.mdp import Sizes, Trajectory
 from jaxpsrl.planning.induction import require_policy_shape
@@ -19,13 +20,18 @@ from jaxpsrl.random._stream import Stream
 
 def is_native(agent: Agent) -> bool:
     """Whether its methods for a chunk are the real ones. A subclass may have overridden those for one run."""
-    return isinstance(agent, ChunkAgent) and built_in(agent.plan) and built_in(agent.policy) and built_in(agent.update)
+    names = "plan", "policy", "decide", "act", "update"
+    return isinstance(agent, ChunkAgent) and all(built_in(getattr(agent, name, agent.plan)) for name in names)
+
+
+def unwrapped(agent: Agent) -> Agent:
+    """A warm start changes only the first state."""
+    return unwrapped(agent.agent) if type(agent) is WarmStart else agent
 
 
 def batched(agent: Agent, sizes: Sizes) -> Any:
-    """An object with `plan_runs` and `update_runs`."""
-    while type(agent) is WarmStart:
-        agent = agent.agent
+    """An object with `update_runs`, and `plan_runs` or `decide_runs`."""
+    agent = unwrapped(agent)
     return for_runs(agent, 1) if is_native(agent) else Vmapped(agent, sizes)
 
 
@@ -33,11 +39,19 @@ def batched(agent: Agent, sizes: Sizes) -> Any:
 class Vmapped(Record):
     """A user's agent. It gets JAX keys, and its policies are checked."""
 
-    agent: Agent
+    agent: Any
     sizes: Sizes = field(metadata=STATIC)
 
     def plan_runs(self, state: Any, stream: Stream) -> Plan:
         return jax.vmap(self._checked_plan, (-1, 0), -1)(state, stream.to_key())
+
+    def decide_runs(self, state: Any, stage: Array, position: Array, stream: Stream) -> Decision:
+        action = jax.vmap(self.agent.act, (-1, None, 0, 0))(state, stage, position, stream.to_key())
+        if jnp.shape(action) != position.shape:
+            raise ValueError(
+                f"{type(self.agent).__name__}.act must return one action, not shape {jnp.shape(action)[1:]}."
+            )
+        return Decision(jnp.where(action % 1 == 0, action, -1).astype(jnp.int32), jnp.float32(jnp.nan))
 
     def update_runs(self, state: Any, trajectory: Trajectory, stream: Stream) -> Any:
         return jax.vmap(update_with_key, (None, -1, -1, 0), -1)(self.agent, state, trajectory, stream.to_key())

@@ -1,6 +1,7 @@
 """The true MDP, in the form that scores and plays policies. Arrays end in a run axis, of length 1 if shared."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,13 +9,23 @@ from jax import Array, lax
 
 from jaxpsrl._arrays import fold, settle, take
 from jaxpsrl._record import STATIC, Record
-from jaxpsrl.mdp import MDP, Sizes, Trajectory, pair_index
+from jaxpsrl.mdp import MDP, Sizes, Trajectory, pay
 from jaxpsrl.planning.backup import bellman, centre, maximise, policy_values
 from jaxpsrl.planning.dynamics import Dynamics
 from jaxpsrl.random import _draws
+from jaxpsrl.random._categorical import bisect, edges
 from jaxpsrl.random._stream import Stream, split
 
 SPARSE_COLUMNS = 16
+
+
+class Luck(NamedTuple):
+    """An episode's first state, and the noise of each of its steps."""
+
+    first: Array
+    moves: Array
+    rewards: Array
+    actions: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +68,8 @@ class World(Record):
             initial=mdp.initial,
             payouts=mdp.rewards if mdp.move_rewards is None else listed(mdp.move_rewards),
             reward_std=mdp.reward_std,
-            move_edges=_edges(dynamics.probabilities),
-            start_edges=_edges(mdp.initial),
+            move_edges=edges(dynamics.probabilities),
+            start_edges=edges(mdp.initial),
             sizes=mdp.sizes,
             bernoulli=mdp.bernoulli,
         )
@@ -67,42 +78,50 @@ class World(Record):
         """The exact regret of one episode of each run's policy."""
         return fold(jnp.add, self.initial * policy_values(self.dynamics, self.gaps, policy), 0)
 
+    def luck(self, stream: Stream) -> Luck:
+        for_start, for_moves, for_rewards, for_actions = split(stream, 4)
+        steps = (self.sizes.horizon,)
+        return Luck(
+            first=bisect(self.start_edges, (), _draws.uniform(for_start, ())),
+            moves=_draws.uniform(for_moves, steps),
+            rewards=(_draws.uniform if self.bernoulli else _draws.normal)(for_rewards, steps),
+            actions=_draws.uniform(for_actions, steps),
+        )
+
     def play(self, policy: Array, stream: Stream) -> Trajectory:
         """One episode of each run's policy."""
-        sizes, successors = self.sizes, self.dynamics.successors
-        for_start, for_moves, for_rewards, for_actions = split(stream, 4)
-        steps, width = (sizes.horizon,), self.move_edges.shape[-2]
+        sizes, luck, width = self.sizes, self.luck(stream), self.move_edges.shape[-2]
         randomised = policy.ndim == 4
         if randomised:
-            action_edges = _edges(policy)
+            action_edges = edges(policy)
 
         def step(state: Array, inputs: tuple[Array, ...]) -> tuple[Array, Array]:
             stage, u_move, u_action = inputs
-            action = _bisect(action_edges, (stage, state), u_action) if randomised else take(policy, (stage, state))
-            pair = (stage,) * sizes.stage_dependent + (state, action)
-            column = _bisect(self.move_edges, pair, u_move)
-            after = column if successors is None else take(successors, (*pair, column))
+            action = bisect(action_edges, (stage, state), u_action) if randomised else take(policy, (stage, state))
+            pair = sizes.pair(stage, state, action)
+            column = bisect(self.move_edges, pair, u_move)
             # One output, not three: each would be another kernel in every step.
-            return after, (state * sizes.actions + action) * width + column
+            return self._next_state(pair, column), (state * sizes.actions + action) * width + column
 
-        first = _bisect(self.start_edges, (), _draws.uniform(for_start, ()))
-        inputs = (
-            jnp.arange(*steps, dtype=jnp.int32),
-            _draws.uniform(for_moves, steps),
-            _draws.uniform(for_actions, steps),
-        )
-        moves = lax.scan(step, first, inputs)[1]
+        moves = lax.scan(step, luck.first, (jnp.arange(sizes.horizon, dtype=jnp.int32), luck.moves, luck.actions))[1]
         played, columns = lax.div(moves, np.int32(width)), lax.rem(moves, np.int32(width))
         states, actions = lax.div(played, np.int32(sizes.actions)), lax.rem(played, np.int32(sizes.actions))
-        pairs = pair_index(sizes, states, actions)
-        next_states = columns if successors is None else take(successors, (*pairs, columns))
+        pairs = sizes.pair(lax.broadcasted_iota(jnp.int32, states.shape, 0), states, actions)
+        return Trajectory(states, actions, self._pay(pairs, columns, luck.rewards), self._next_state(pairs, columns))
 
+    def respond(self, stage: Array, state: Array, action: Array, luck: Luck) -> tuple[Array, Array]:
+        """The reward and the next state of a single step, the same as in `play`."""
+        pair = self.sizes.pair(stage, state, action)
+        column = bisect(self.move_edges, pair, luck.moves[stage])
+        return self._pay(pair, column, luck.rewards[stage]), self._next_state(pair, column)
+
+    def _next_state(self, pairs: tuple[Array, ...], columns: Array) -> Array:
+        successors = self.dynamics.successors
+        return columns if successors is None else take(successors, (*pairs, columns))
+
+    def _pay(self, pairs: tuple[Array, ...], columns: Array, noise: Array) -> Array:
         means = take(self.payouts, pairs if self.payouts.ndim == self.reward_std.ndim else (*pairs, columns))
-        if self.bernoulli:
-            rewards = (_draws.uniform(for_rewards, steps) < means).astype(jnp.float32)
-        else:
-            rewards = means + take(self.reward_std, pairs) * _draws.normal(for_rewards, steps)
-        return Trajectory(states, actions, settle(rewards), next_states)
+        return settle(pay(means, take(self.reward_std, pairs), noise, self.bernoulli))
 
 
 def list_successors(mdp: MDP) -> Array | None:
@@ -112,26 +131,3 @@ def list_successors(mdp: MDP) -> Array | None:
     if columns > min(SPARSE_COLUMNS, mdp.states // 4):
         return None
     return jnp.asarray(np.argsort(impossible, axis=-1, kind="stable")[..., :columns], jnp.int32)
-
-
-def _edges(probabilities: Array) -> Array:
-    """Cumulative sums over the axis before the runs, ending at infinity so that every draw lands somewhere."""
-
-    # Summing in order gives an outcome of probability 0 an interval of exactly no width; jnp.cumsum may not.
-    def add(total: Array, p: Array) -> tuple[Array, Array]:
-        return total + p, total + p
-
-    columns = jnp.moveaxis(probabilities, -2, 0)
-    total, sums = lax.scan(add, jnp.zeros_like(columns[0]), columns)
-    return jnp.moveaxis(jnp.where(sums < total, sums / total, jnp.inf), 0, -2)
-
-
-def _bisect(edges: Array, row: tuple[Array, ...], u: Array) -> Array:
-    """How many of the row's edges lie at or below u."""
-    count = edges.shape[-2]
-    below = jnp.zeros(u.shape, jnp.int32)
-    while count > 1:
-        half = count // 2
-        below += jnp.where(take(edges, (*row, below + half - 1)) <= u, half, 0)
-        count -= half
-    return below

@@ -1,0 +1,70 @@
+"""What an agent that knew the true MDP would earn in an episode, on average over a prior."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import integrate, special
+
+from jaxpsrl._arrays import for_runs
+from jaxpsrl.planning import solve
+from jaxpsrl.priors import Conjugate, Mixture, Prior
+from jaxpsrl.priors.base import sample_runs
+from jaxpsrl.priors.rewards import Beta
+from jaxpsrl.random._stream import run_stream
+
+DRAWS = 2**22
+MOST_ENTRIES = 2**27  # of all the draws' transition tables
+CHUNK = 256
+
+
+def expected_optimum(prior: Prior) -> tuple[float, float]:
+    """The mean of V*, and its standard error. A conjugate prior must have Beta or known rewards."""
+    if isinstance(prior, Mixture):
+        return float(special.softmax(np.float64(prior.log_weights)) @ _optima(prior)), 0.0
+    assert isinstance(prior, Conjugate)
+    if prior.states == 1:
+        repeats = 1 if prior.sizes.stage_dependent else prior.horizon
+        parameters = (
+            np.broadcast_to(np.float64(x), prior.sizes.pairs).reshape(-1, prior.actions)
+            for x in prior.rewards.posterior
+        )
+        best = map(_best_beta, *parameters) if isinstance(prior.rewards, Beta) else next(parameters).max(1)
+        return float(repeats * sum(best)), 0.0
+    chunks = max(1, min(DRAWS, MOST_ENTRIES // prior.transitions.counts.size) // CHUNK)
+    values = np.float64(_drawn_optima(prior, jnp.arange(chunks * CHUNK, dtype=jnp.uint32).reshape(chunks, CHUNK)))
+    return float(values.mean()), float(values.std() / np.sqrt(values.size))
+
+
+def _optima(prior: Mixture) -> np.ndarray:
+    """In float64, as the value is: regret is their small difference, multiplied by the episodes."""
+    mdps, sizes = prior.members, prior.sizes
+    p = np.asarray(mdps.transitions, np.float64)
+    p /= p.sum(-1, keepdims=True)
+    r = (
+        np.asarray(mdps.rewards, np.float64)
+        if mdps.move_rewards is None
+        else (p * np.asarray(mdps.move_rewards)).sum(-1)
+    )
+    values = np.zeros(mdps.initial.shape)
+    for stage in reversed(range(sizes.horizon)):
+        now = np.s_[:, stage] if sizes.stage_dependent else np.s_[:]
+        values = (r[now] + np.einsum("msaj,mj->msa", p[now], values)).max(-1)
+    return np.average(values, 1, np.asarray(mdps.initial, np.float64))
+
+
+def _best_beta(alpha: np.ndarray, beta: np.ndarray) -> float:
+    """The expected greatest of independent Beta variables."""
+    # Breaking at quantiles keeps the quadrature from stepping over a sharp prior.
+    breaks = np.unique(special.betaincinv(alpha, beta, np.array([[1e-12], [0.5], [1 - 1e-12]])).round(12))
+    below = integrate.quad_vec(lambda x: special.betainc(alpha, beta, x).prod(), 0, 1, 1e-12, 0, points=breaks)
+    return 1 - float(below[0])
+
+
+@jax.jit
+def _drawn_optima(prior: Prior, numbers: Array) -> Array:
+    def optima(numbers: Array) -> Array:
+        stream = jax.vmap(run_stream, (None, 0), -1)(jax.random.key(0, impl="threefry2x32"), numbers)
+        return solve(sample_runs(for_runs(prior, CHUNK), stream)).value
+
+    return jax.lax.map(optima, numbers)

@@ -1,0 +1,145 @@
+"""The Bayes-optimal policy, by backward induction over beliefs."""
+
+import functools
+from dataclasses import dataclass, field
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxpsrl import _checks
+from jaxpsrl._arrays import fold, take
+from jaxpsrl._record import STATIC, Record
+from jaxpsrl.adaptive.clairvoyant import expected_optimum
+from jaxpsrl.adaptive.graph import Layer, unfold
+from jaxpsrl.adaptive.statistics import Statistics, statistics_of
+from jaxpsrl.mdp import Sizes, Trajectory
+from jaxpsrl.priors import Prior
+from jaxpsrl.priors.mixtures import MATCH_TOLERANCE
+
+TIE_TOLERANCE = 1e-13
+MAX_GIB = 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class BayesPolicy(Record):
+    """The optimal policy, as an automaton. A node is a step, a state and a belief; the first is node 0.
+
+    Its methods are for a chunk of runs, and give node -1 after an event that the prior rules out.
+
+    Attributes:
+        values: the expected total reward from each node on.
+        gaps: (nodes, A), what each action loses of that; exactly 0 for the optimal ones.
+        successors: (nodes, columns), the next node after each action and outcome, or after each first state.
+        outcome_states, outcome_rewards: (*pairs, outcomes). A reward of NaN stands for any.
+        start_columns: (S,), the column of each first state, or -1.
+    """
+
+    values: Array
+    gaps: Array
+    successors: Array
+    outcome_states: Array
+    outcome_rewards: Array
+    start_columns: Array
+    random_start: bool = field(metadata=STATIC)
+
+    def started(self, node: Array, stage: Array, state: Array) -> Array:
+        """The node at which to act: at stage 0, the one that has seen the episode's first state."""
+        column = take(self.start_columns, (state,))
+        first = self._follow(node, column) if self.random_start else jnp.where(column < 0, -1, node)
+        return jnp.where(stage == 0, first, node)
+
+    def after(self, node: Array, step: Trajectory, sizes: Sizes) -> Array:
+        """The node after one step, from the one before `started`."""
+        count = self.outcome_states.shape[-2]
+        outcomes = jnp.arange(count, dtype=jnp.int32)[:, None]
+        states, rewards = (
+            take(x, (*step.pair_index(sizes), outcomes)) for x in (self.outcome_states, self.outcome_rewards)
+        )
+        paid = jnp.isnan(rewards) | jnp.isclose(step.rewards, rewards, rtol=MATCH_TOLERANCE, atol=0)
+        outcome = fold(jnp.maximum, jnp.where(paid & (states == step.next_states), outcomes, -1), 0)
+        node = self.started(node, step.stages[0], step.states[0])
+        return self._follow(node, jnp.where(outcome < 0, -1, step.actions[0] * count + outcome))
+
+    def _follow(self, node: Array, column: Array) -> Array:
+        after = take(self.successors, (jnp.maximum(node, 0), jnp.maximum(column, 0)))
+        return jnp.where((node < 0) | (column < 0), -1, after)
+
+
+@dataclass(frozen=True)
+class BayesSolution:
+    """The best that any agent can do on average over a prior.
+
+    Attributes:
+        value: its expected total reward over all the episodes.
+        q: (S, A), that total after each first state and first action. It is NaN where no episode starts.
+        policy: what `jp.agents.BayesOptimal` plays.
+    """
+
+    value: float
+    q: np.ndarray = field(repr=False)
+    policy: BayesPolicy = field(repr=False)
+    prior: Prior = field(repr=False)
+    episodes: int
+
+    @property
+    def regret(self) -> float:
+        """The least possible BayesRegret: the expected optimal value of a drawn MDP in each episode, less `value`."""
+        return self.episodes * self._optimum[0] - self.value
+
+    @property
+    def regret_stderr(self) -> float:
+        """0 for bandits and mixtures. The optimal value of a Dirichlet MDP has no formula, and is averaged."""
+        return self.episodes * self._optimum[1]
+
+    @functools.cached_property
+    def _optimum(self) -> tuple[float, float]:
+        return expected_optimum(self.prior)
+
+
+def bayes_optimal(prior: Prior, *, episodes: int = 1, max_gib: float = MAX_GIB) -> BayesSolution:
+    """Solve the Bayes-adaptive MDP exactly, in float64: the best trade between exploring and exploiting.
+
+    Args:
+        prior: a Beta-Bernoulli bandit; a small Dirichlet MDP with Beta or known rewards; or a mixture whose members
+            differ in no noisy reward.
+        episodes: how many will be played in the one true MDP.
+        max_gib: a problem that needs more memory than this is refused.
+    """
+    if not isinstance(prior, Prior):
+        raise TypeError(f"prior must come from jp.priors, not {type(prior).__name__}. For a known MDP, use jp.solve.")
+    episodes, sizes = _checks.integer("episodes", episodes), prior.sizes
+    beliefs = statistics_of(prior, episodes * sizes.horizon)
+    layers = unfold(beliefs, sizes, episodes, float(_checks.bounded("max_gib", max_gib, 1e-6)))
+
+    # The last node ends every history.
+    firsts = np.cumsum([0, *(len(layer.rows) for layer in layers), 1])
+    values, gaps = np.zeros(firsts[-1], np.float32), np.zeros((firsts[-1], sizes.actions), np.float32)
+    successors = np.full((firsts[-1], max(layer.successors[0].size for layer in layers)), -1, np.int32)
+    future, first_q = np.zeros(1), np.full((sizes.states, sizes.actions), np.nan)
+    random_start = len(beliefs.starts) > 1
+    while layers:
+        layer = layers.pop()
+        here = slice(firsts[len(layers)], firsts[len(layers) + 1])
+        q = np.concatenate([_backup(layer, nodes, future, beliefs, sizes) for nodes in layer.blocks()], 1)
+        values[here] = future = q.max(0)
+        gaps[here] = np.where(future - q > TIE_TOLERANCE * abs(future), future - q, 0).T
+        moves = layer.successors.reshape(len(future), -1)
+        successors[here, : moves.shape[1]] = np.where(moves < 0, -1, moves + here.stop)
+        if len(layers) == random_start:
+            first_q[layer.states] = q.T
+
+    start_columns = np.full(sizes.states, -1, np.int32)
+    start_columns[beliefs.starts] = np.arange(len(beliefs.starts))
+    states, rewards = (x.reshape(*sizes.pairs, -1) for x in beliefs.outcomes)
+    tables = values, gaps, successors, states.astype(np.int32), rewards.astype(np.float32), start_columns
+    return BayesSolution(float(future[0]), first_q, BayesPolicy(*tables, random_start), prior, episodes)  # type: ignore[call-arg, arg-type]
+
+
+def _backup(layer: Layer, nodes: slice, future: np.ndarray, beliefs: Statistics, sizes: Sizes) -> np.ndarray:
+    """Q of some nodes, (A, nodes), with one row where there is no choice. An impossible outcome has no weight."""
+    after = future.take(layer.successors[nodes])
+    if layer.stage is None:
+        return np.einsum("no,no->n", beliefs.predict_start(layer.rows[nodes]), after)[None]
+    chances, rewards = beliefs.predict(layer.rows[nodes], layer.pairs(sizes, nodes))
+    return np.ascontiguousarray((rewards + np.einsum("nao,nao->na", chances, after)).T)

@@ -1,0 +1,86 @@
+"""Root sampling: each simulation of a search plays in one MDP from the posterior. Every array ends in a run axis."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxpsrl._arrays import settle, take
+from jaxpsrl._record import Record
+from jaxpsrl.adaptive.urns import DirichletUrns, Pair, SparseUrns
+from jaxpsrl.mdp import pay
+from jaxpsrl.priors import Conjugate, Mixture, Prior
+from jaxpsrl.priors.base import mean_runs, sample_runs
+from jaxpsrl.priors.sparse import SparseDirichlet
+from jaxpsrl.random import _draws
+from jaxpsrl.random._categorical import bisect, edges
+from jaxpsrl.random._stream import Stream, split
+
+QUARTILE = 0.6745  # of a standard normal
+
+
+@dataclass(frozen=True, eq=False)
+class KnownRows(Record):
+    """The transitions of an MDP that was drawn whole, with the method of an urn."""
+
+    edges: Array
+
+    def move(self, pair: Pair, u: Array) -> tuple["KnownRows", Array]:
+        return self, settle(bisect(self.edges, pair, u[0]))
+
+
+@dataclass(frozen=True, eq=False)
+class Model(Record):
+    """One simulation's MDP. `payouts` are the mean rewards of its pairs, or of its moves."""
+
+    rows: Any
+    payouts: Array
+    reward_std: Array
+    start_edges: Array
+
+    def mean_reward(self, pair: Pair, after: Array) -> Array:
+        return take(self.payouts, pair if self.payouts.ndim == self.reward_std.ndim else (*pair, after))
+
+
+class Sampler:
+    """Draws the models of one search: lazily from a conjugate posterior, and whole from any other."""
+
+    def __init__(self, posterior: Prior, initial: Array, reward_scale: Array, steps: int) -> None:
+        self.posterior, self.start_edges, mean = posterior, edges(initial), mean_runs(posterior)
+        self.centre, self.bernoulli = mean.rewards, mean.bernoulli
+        self.urns: DirichletUrns | SparseUrns | None = None
+        if type(posterior) is Conjugate:
+            rows, deviation = posterior.transitions, posterior.rewards.deviation()
+            self.urns = (
+                SparseUrns.of(rows, steps) if isinstance(rows, SparseDirichlet) else DirichletUrns.of(rows, steps)
+            )
+            self.spread = jnp.where(deviation > 0, jnp.hypot(deviation, mean.reward_std), 0)
+        else:
+            self.spread = jnp.where(mean.reward_std > 0, mean.reward_std, reward_scale)
+
+    def draw(self, urns: DirichletUrns | SparseUrns | None, stream: Stream) -> Model:
+        """`urns` are `self.urns`, or the last simulation's rows: their memory is used again."""
+        if urns is None:
+            mdp = sample_runs(self.posterior, stream)
+            payouts = mdp.rewards if mdp.move_rewards is None else mdp.move_rewards
+            return Model(KnownRows(edges(mdp.transitions)), payouts, mdp.reward_std, edges(mdp.initial))
+        assert isinstance(self.posterior, Conjugate)
+        for_rows, for_rewards = split(stream)
+        means, std, *_ = self.posterior.rewards.sample(for_rewards, self.posterior.sizes.pairs)
+        return Model(urns.renew(for_rows), settle(means), jnp.full_like(means, std), self.start_edges)
+
+    def observe(self, model: Model, pair: Pair, mean: Array, stream: Stream) -> Array:
+        """What a reward tells the tree, as a word.
+
+        That is the reward itself if there are finitely many; nothing if its mean is known; and otherwise its quartile.
+        """
+        std = take(model.reward_std, pair)
+        reward = pay(mean, std, (_draws.uniform if self.bernoulli else _draws.normal)(stream, ()), self.bernoulli)
+        exact = lax.bitcast_convert_type(reward, jnp.uint32)
+        if self.bernoulli:
+            return exact
+        spread = take(self.spread, pair)
+        quartile = jnp.clip(jnp.floor((reward - take(self.centre, pair)) / (QUARTILE * spread)), -2, 1) + 2
+        binned = jnp.where(spread > 0, quartile, 0).astype(jnp.uint32) + 1
+        return jnp.where(std > 0, binned, exact) if isinstance(self.posterior, Mixture) else binned

@@ -1,0 +1,158 @@
+"""Bayes-adaptive Monte Carlo tree search (Guez, Silver and Dayan 2012), for a chunk of runs in step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxpsrl._arrays import fold, settle, take
+from jaxpsrl.adaptive.models import Model, Sampler
+from jaxpsrl.adaptive.tree import Place, Tree
+from jaxpsrl.adaptive.urns import Pair
+from jaxpsrl.mdp import Sizes
+from jaxpsrl.planning.choice import random_best
+from jaxpsrl.random._categorical import bisect
+from jaxpsrl.random._quantiles import uniform_from_bits
+from jaxpsrl.random._stream import Stream, reshuffle, split
+
+UNTRIED = 1e30
+ROLLOUT, MOVE, START = 0, slice(1, 3), 3  # the uses of a step's uniforms
+
+
+class Walk(NamedTuple):
+    """A simulation after `depth` steps, which is a scalar."""
+
+    depth: Array
+    position: Array
+    model: Model
+
+
+class Descent(NamedTuple):
+    """A simulation's way through the tree. Its `node` is -1 once it has left, and `place` is where it adds a node."""
+
+    walk: Walk
+    node: Array
+    place: Place
+    adds: Array
+    edges: Array
+    rewards: Array
+
+
+@dataclass(frozen=True)
+class Search:
+    """One search from the same stage in every run.
+
+    Attributes:
+        depth: the steps of each simulation, through resets; a scalar, and at most `room`.
+        rollout_edges: the policy beyond the tree, (S, A, runs), to draw from by bisection.
+        to_unit: the scale of the rewards that the search adds up.
+    """
+
+    sampler: Sampler
+    sizes: Sizes
+    stage: Array
+    depth: Array
+    room: int
+    rollout_edges: Array
+    discount: Array
+    exploration: Array
+    to_unit: Callable[[Array], Array]
+
+    def run(self, position: Array, simulations: int, stream: Stream) -> tuple[Array, Array]:
+        """The visits and the mean return of each action at the root, (A, runs)."""
+        actions, runs = self.sizes.actions, len(position)
+
+        def simulate(number: Array, carry: tuple[Tree, Any, Array, Array]) -> tuple[Tree, Any, Array, Array]:
+            tree, urns, edges, rewards = carry
+            for_model, for_steps, for_tree = split(stream.child(number), 3)
+            zero = jnp.zeros_like(position)
+            walk = Walk(jnp.int32(0), position, self.sampler.draw(urns, for_model))
+            path = lax.while_loop(
+                lambda path: (path.walk.depth < self.depth) & (path.node.max() >= 0),
+                lambda path: self._descend(path, tree, number + 1, for_steps, for_tree),
+                Descent(walk, zero, Place(zero, zero.astype(jnp.uint32), zero), zero > 0, edges, rewards),
+            )
+            walk, total = self._roll_out(path.walk, for_steps)
+            tree = self._back_up(tree.insert(number + 1, path.place, path.adds), path, total)
+            return tree, None if urns is None else walk.model.rows, path.edges, path.rewards
+
+        levels = jnp.zeros((min(self.room, simulations), runs), jnp.float32)
+        start = Tree.empty(simulations + 1, actions, runs), self.sampler.urns, levels.astype(jnp.int32), levels
+        tree = lax.fori_loop(jnp.int32(0), jnp.int32(simulations), simulate, start)[0]
+        return tree.visits[:actions], tree.values[:actions]
+
+    def _descend(self, path: Descent, tree: Tree, new: Array, for_steps: Stream, for_tree: Stream) -> Descent:
+        """One step by UCT, or by the rollout policy in runs that have left the tree."""
+        depth, actions, inside = path.walk.depth, self.sizes.actions, path.node >= 0
+        for_ties, for_reward = split(for_tree.child(depth))
+        first_edge = jnp.maximum(path.node, 0) * actions
+        options = (first_edge + jnp.arange(actions, dtype=jnp.int32)[:, None],)
+        visits = settle(take(tree.visits, options).astype(jnp.float32))
+        bonus = self.exploration * jnp.sqrt(settle(jnp.log(fold(jnp.add, visits, 0) + 1)) / visits)
+        scores = settle(jnp.where(visits > 0, take(tree.values, options) + bonus, UNTRIED))
+        chosen = random_best(scores, settle(fold(jnp.maximum, scores, 0)), for_ties.bits((actions,)), depth)
+
+        u = _uniforms(for_steps, depth)
+        action = settle(jnp.where(inside, settle(chosen), self._rollout_action(path.walk, u)))
+        walk, pair, after, reward = self._step(path.walk, action, u)
+        told = self.sampler.observe(walk.model, pair, reward, for_reward)
+        outcome = settle(reshuffle(told, after * self.sizes.states + walk.position))
+        edge = settle(first_edge + action)
+        child, place = tree.find(edge, outcome)
+
+        goes_on = settle(inside & (take(visits, (action,)) > 0))
+        adds = goes_on & (child == 0)
+        return Descent(
+            walk=walk,
+            node=jnp.where(goes_on, jnp.where(adds, new, child), -1),
+            place=jax.tree.map(lambda now, before: jnp.where(adds, now, before), place, path.place),
+            adds=path.adds | adds,
+            edges=path.edges.at[depth].set(jnp.where(inside, edge, -1)),
+            rewards=path.rewards.at[depth].set(self.to_unit(reward)),
+        )
+
+    def _roll_out(self, walk: Walk, stream: Stream) -> tuple[Walk, Array]:
+        """The rest of the simulation, and its discounted return."""
+
+        def step(carry: tuple[Walk, Array, Array]) -> tuple[Walk, Array, Array]:
+            walk, total, weight = carry
+            u = _uniforms(stream, walk.depth)
+            walk, _, _, reward = self._step(walk, settle(self._rollout_action(walk, u)), u)
+            return walk, total + weight * self.to_unit(reward), weight * self.discount
+
+        total = jnp.zeros(walk.position.shape, jnp.float32)
+        return lax.while_loop(
+            lambda carry: carry[0].depth < self.depth, step, (walk, total, jnp.ones_like(self.discount))
+        )[:2]
+
+    def _back_up(self, tree: Tree, path: Descent, total: Array) -> Tree:
+        def climb(steps: Array, carry: tuple[Tree, Array]) -> tuple[Tree, Array]:
+            level = path.walk.depth - 1 - steps
+            edge, total = path.edges[level], settle(path.rewards[level] + self.discount * carry[1])
+            return carry[0].credit(jnp.maximum(edge, 0), total, edge >= 0), total
+
+        return lax.fori_loop(jnp.int32(0), path.walk.depth, climb, (tree, total))[0]
+
+    def _rollout_action(self, walk: Walk, u: Array) -> Array:
+        return bisect(self.rollout_edges, (walk.position,), u[ROLLOUT])
+
+    def _step(self, walk: Walk, action: Array, u: Array) -> tuple[Walk, Pair, Array, Array]:
+        """The walk after an action, its pair, the state it led to before any reset, and its mean reward."""
+        stage = lax.rem(self.stage + walk.depth, jnp.int32(self.sizes.horizon))
+        pair = self.sizes.pair(stage, walk.position, action)
+        rows, after = walk.model.rows.move(pair, u[MOVE])
+        last = stage == self.sizes.horizon - 1
+        position = lax.cond(last, lambda: bisect(walk.model.start_edges, (), u[START]), lambda: after)
+        return (
+            Walk(walk.depth + 1, position, walk.model.replace(rows=rows)),
+            pair,
+            after,
+            walk.model.mean_reward(pair, after),
+        )
+
+
+def _uniforms(stream: Stream, depth: Array) -> Array:
+    return uniform_from_bits(stream.bits((START + 1,), depth))

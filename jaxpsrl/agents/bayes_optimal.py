@@ -1,0 +1,149 @@
+"""Agents that play an optimal policy of the Bayes-adaptive MDP, which is computed once for all runs."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxpsrl._arrays import settle, take
+from jaxpsrl._record import Record
+from jaxpsrl.adaptive import bayes_optimal, gittins
+from jaxpsrl.adaptive.exact import MAX_GIB, BayesPolicy
+from jaxpsrl.agents.bandits import BanditAgent
+from jaxpsrl.agents.base import Plan, number
+from jaxpsrl.agents.bayesian import BayesianAgent, Belief, as_coins
+from jaxpsrl.agents.planning import greedy_plan
+from jaxpsrl.agents.replanning import ChunkStepAgent, Decision, best_action, require_prepared
+from jaxpsrl.agents.task import Task
+from jaxpsrl.mdp import MDP, Step, Trajectory
+from jaxpsrl.priors import Conjugate, Prior
+from jaxpsrl.random._stream import Stream
+
+EXACT_COUNTS = 24
+GRID_RATIO = 1.15
+
+
+@dataclass(frozen=True, eq=False)
+class Place(Record):
+    """The state of `BayesOptimal`: its `node` in the policy, or -1 once it has seen what its prior rules out."""
+
+    node: Array
+    task: Task
+
+    def contradicted(self) -> Array:
+        return self.node < 0
+
+
+@dataclass(frozen=True, eq=False)
+class BayesOptimal(ChunkStepAgent, BayesianAgent):
+    """Plays the policy of `jp.bayes_optimal` for its prior and the length of the run, breaking ties uniformly."""
+
+    max_gib: float = number(MAX_GIB, 1e-6)
+    solution: BayesPolicy | None = field(default_factory=lambda: None, init=False, repr=False)
+
+    def prepare(self, problem: MDP | Prior, episodes: int) -> "BayesOptimal":
+        task = _only_task(self, problem, episodes)
+        prior = task.belief(self.prior)
+        if isinstance(prior, Conjugate):
+            prior = prior.replace(initial=task.initial)
+        policy = bayes_optimal(prior, episodes=episodes, max_gib=self.max_gib).policy
+        return self.replace(prior=prior, solution=jax.tree.map(jnp.asarray, policy))
+
+    def init(self, task: Task) -> Place:
+        require_prepared(self, self.solution is not None)
+        return Place(jnp.int32(0), task.replace(prior=None))
+
+    def decide_runs(self, state: Place, stage: Array, position: Array, stream: Stream) -> Decision:
+        assert self.solution is not None
+        node = settle(jnp.maximum(self.solution.started(state.node, stage, position), 0))
+        gaps = take(self.solution.gaps, (node, jnp.arange(state.task.actions, dtype=jnp.int32)[:, None]))
+        return Decision(best_action(-gaps, stream), take(self.solution.values, (node,)) - gaps)
+
+    def believed(self, state: Any) -> Prior:
+        assert self.prior is not None
+        return self.prior
+
+    def update_runs(self, state: Place, trajectory: Trajectory, stream: Stream) -> Place:
+        if not isinstance(trajectory, Step):
+            raise ValueError(
+                "BayesOptimal learns from one Step at a time. To start from a log, give it prior.update(log)."
+            )
+        assert self.solution is not None
+        prior = self.believed(state)
+        return state.replace(node=self.solution.after(state.node, as_coins(prior, trajectory, stream), prior.sizes))
+
+
+@dataclass(frozen=True, eq=False)
+class IndexTable(Record):
+    """Gittins bonuses in units of the posterior's deviation, on a grid of Beta parameters whose logs are the axes."""
+
+    log_alphas: Array
+    log_betas: Array
+    bonuses: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Gittins(BanditAgent, BayesianAgent):
+    """Pulls the arm with the greatest Gittins index (Gittins 1979), under a Beta prior.
+
+    That is Bayes-optimal for an infinite discounted run, not for a finite one. Indices are interpolated in a table.
+    """
+
+    discount: Any = number(0.99, 0, gittins.MOST_DISCOUNT)
+    table: IndexTable | None = field(default_factory=lambda: None, init=False, repr=False)
+
+    def prepare(self, problem: MDP | Prior, episodes: int) -> "Gittins":
+        prior = Task.of(_first(problem), episodes).belief(self.prior)
+        if not (isinstance(prior, Conjugate) and prior.bernoulli):
+            raise ValueError("Gittins needs a Beta prior: a Bernoulli bandit, or prior=jp.priors.beta_bernoulli(arms).")
+        alphas, betas = (_axis(np.asarray(x), episodes) for x in prior.rewards.posterior)
+        alpha, beta = np.meshgrid(alphas, betas, indexing="ij")
+        deviation = np.sqrt(alpha * beta / (alpha + beta + 1)) / (alpha + beta)
+        tables = (
+            np.log(alphas),
+            np.log(betas),
+            np.log(np.maximum(gittins.bonus(alpha, beta, self.discount) / deviation, 1e-30)),
+        )
+        return self.replace(table=IndexTable(*(jnp.asarray(x, jnp.float32) for x in tables)))
+
+    def init(self, task: Task) -> Belief:
+        require_prepared(self, self.table is not None)
+        return super().init(task)
+
+    def plan_runs(self, state: Belief, stream: Stream) -> Plan:
+        assert self.table is not None
+        rewards, table = state.posterior.rewards, self.table
+        place = [
+            settle(jnp.interp(jnp.log(x), axis[:, 0], jnp.arange(len(axis), dtype=jnp.float32)))
+            for x, axis in zip(rewards.posterior, (table.log_alphas, table.log_betas), strict=True)
+        ]
+        bonus = jnp.exp(jax.scipy.ndimage.map_coordinates(table.bonuses[..., 0], place, order=1, mode="nearest"))
+        index = state.task.to_unit(rewards.expected().means + bonus * rewards.deviation())
+        return greedy_plan(state.task, lambda _, __, index: index, (index,), False, stream)
+
+
+def _axis(start: np.ndarray, episodes: int) -> np.ndarray:
+    """Beta parameters that cover all that arms with these priors can reach, and hold the least prior's first counts."""
+    least, most = float(start.min()), float(start.max())
+    counts = least + np.arange(EXACT_COUNTS)
+    first = counts[-1] if least == most else least
+    geometric = first * GRID_RATIO ** np.arange(1, 2 + np.log((most + episodes) / first) / np.log(GRID_RATIO))
+    return np.exp(np.unique(np.float32(np.log(np.append(counts, geometric)))).astype(float))
+
+
+def _first(problem: MDP | Prior) -> MDP | Prior:
+    return jax.tree.map(lambda x: x[0], problem) if isinstance(problem, MDP) and problem.batch_shape else problem
+
+
+def _only_task(agent: BayesOptimal, problem: MDP | Prior, episodes: int) -> Task:
+    """The members of a batch share one policy, so they must look alike to it."""
+    if (
+        isinstance(problem, MDP)
+        and isinstance(agent.prior, Conjugate | None)
+        and (problem.initial != _first(problem).initial).any()
+    ):  # type: ignore[union-attr]
+        raise ValueError("BayesOptimal needs the MDPs of a batch to have one initial distribution, or a mixture prior.")
+    return Task.of(_first(problem), episodes)
