@@ -78,7 +78,7 @@ def fold_rows(op: Operation, function: Callable[..., Array], *tables: Array) -> 
     return combine(op, [function(jnp.int32(i), *(table[i] for table in tables)) for i in range(count)])
 
 
-def _flat_index(shape: Sequence[int], index: Sequence[Array]) -> Array:
+def flat_index(shape: Sequence[int], index: Sequence[Array]) -> Array:
     """Positions in a flattened table whose axes after the indexed ones are runs."""
     flat = index[0]
     for length, i in zip(shape[1:], index[1:], strict=False):
@@ -89,7 +89,7 @@ def _flat_index(shape: Sequence[int], index: Sequence[Array]) -> Array:
 
 def take(table: Array, index: Sequence[Array]) -> Array:
     """`table[index]` for each run. A table whose run axis has length 1 is shared by all runs."""
-    return rows(table.ravel(), _flat_index(table.shape, index))
+    return rows(table.ravel(), flat_index(table.shape, index))
 
 
 def rows(table: Array, index: Array) -> Array:
@@ -101,7 +101,7 @@ def add_at(table: Array, index: Sequence[Array], values: Array | int) -> Array:
     """`table[index] += values` for each run, where the leading axis of the index is the steps of an episode."""
     entries = math.prod(table.shape[: len(index)])
     if len(index[0]) * entries <= TINY_TABLE:  # a scatter goes one run at a time, and comparing goes a vector at a time
-        flat = _flat_index(table.shape[: len(index)], index)
+        flat = flat_index(table.shape[: len(index)], index)
         position = jnp.arange(entries).reshape(*table.shape[: len(index)], *[1] * (flat.ndim - 1))
         return sum(
             ((position == i) * value for i, value in zip(flat, jnp.full_like(flat, values, table.dtype), strict=True)),
@@ -116,7 +116,7 @@ def set_at(table: Array, index: Sequence[Array], values: Array) -> Array:
 
 
 def _at(table: Array, index: Sequence[Array]) -> Any:
-    return table.ravel().at[_flat_index(table.shape, index)]
+    return table.ravel().at[flat_index(table.shape, index)]
 
 
 def ranks(x: Array) -> Array:

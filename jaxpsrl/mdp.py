@@ -129,9 +129,8 @@ class Trajectory(Record):
 
         rewards = jnp.array(_checks.bounded("rewards", self.rewards, axes=axes), jnp.float32)
         counts = {"states": sizes.states, "actions": sizes.actions, "next_states": sizes.states, "stage": sizes.horizon}
-        steps = self.replace(
-            rewards=rewards, **{name: indices(name, counts[name]) for name in counts if name in vars(self)}
-        )
+        numbered = {name: indices(name, count) for name, count in counts.items() if name in vars(self)}
+        steps = self.replace(rewards=rewards, **numbered)
         shapes = {name: value.shape for name, value in vars(steps).items()}
         if len(set(shapes.values())) > 1 or rewards.ndim != len(axes):
             raise ValueError(f"A trajectory's arrays need one entry for each step, but their shapes are {shapes}.")

@@ -25,11 +25,8 @@ def expected_optimum(prior: Prior) -> tuple[float, float]:
     assert isinstance(prior, Conjugate)
     if prior.states == 1:
         repeats = 1 if prior.sizes.stage_dependent else prior.horizon
-        parameters = (
-            np.broadcast_to(np.float64(x), prior.sizes.pairs).reshape(-1, prior.actions)
-            for x in prior.rewards.posterior
-        )
-        best = map(_best_beta, *parameters) if isinstance(prior.rewards, Beta) else next(parameters).max(1)
+        arms = [np.asarray(x, float).reshape(-1, prior.actions) for x in prior.rewards.posterior]
+        best = map(_best_beta, *arms) if isinstance(prior.rewards, Beta) else arms[0].max(1)
         return float(repeats * sum(best)), 0.0
     chunks = max(1, min(DRAWS, MOST_ENTRIES // prior.transitions.counts.size) // CHUNK)
     values = np.float64(_drawn_optima(prior, jnp.arange(chunks * CHUNK, dtype=jnp.uint32).reshape(chunks, CHUNK)))
@@ -41,11 +38,7 @@ def _optima(prior: Mixture) -> np.ndarray:
     mdps, sizes = prior.members, prior.sizes
     p = np.asarray(mdps.transitions, np.float64)
     p /= p.sum(-1, keepdims=True)
-    r = (
-        np.asarray(mdps.rewards, np.float64)
-        if mdps.move_rewards is None
-        else (p * np.asarray(mdps.move_rewards)).sum(-1)
-    )
+    r = np.asarray(mdps.rewards) if mdps.move_rewards is None else (p * np.asarray(mdps.move_rewards)).sum(-1)
     values = np.zeros(mdps.initial.shape)
     for stage in reversed(range(sizes.horizon)):
         now = np.s_[:, stage] if sizes.stage_dependent else np.s_[:]

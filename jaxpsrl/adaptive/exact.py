@@ -53,9 +53,8 @@ class BayesPolicy(Record):
         """The node after one step, from the one before `started`."""
         count = self.outcome_states.shape[-2]
         outcomes = jnp.arange(count, dtype=jnp.int32)[:, None]
-        states, rewards = (
-            take(x, (*step.pair_index(sizes), outcomes)) for x in (self.outcome_states, self.outcome_rewards)
-        )
+        index = (*step.pair_index(sizes), outcomes)
+        states, rewards = take(self.outcome_states, index), take(self.outcome_rewards, index)
         paid = jnp.isnan(rewards) | jnp.isclose(step.rewards, rewards, rtol=MATCH_TOLERANCE, atol=0)
         outcome = fold(jnp.maximum, jnp.where(paid & (states == step.next_states), outcomes, -1), 0)
         node = self.started(node, step.stages[0], step.states[0])

@@ -39,7 +39,7 @@ def bonus(alpha: np.ndarray, beta: np.ndarray, discount: Any) -> np.ndarray:
 def _calibrate(alpha: Array, beta: Array, discount: Array, depth: int) -> Array:
     """Newton's method on the gain of playing on over retiring, which is convex in the payment and falls to 0.
 
-    Its slope is the discounted time until retiring. Means are measured from the first, so a small bonus keeps its digits.
+    Its slope is the discounted time until retiring. Means count from the first, so a small bonus keeps its digits.
     """
     total, wins = alpha + beta, jnp.arange(depth + 1, dtype=jnp.float32)[:, None]
     mean = alpha / total

@@ -1,5 +1,6 @@
 """The Bayes-adaptive MDP's states, a layer for each step: every belief and state that some history reaches."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from jaxpsrl.adaptive.statistics import USE_BAMCP, Statistics
 from jaxpsrl.mdp import Sizes
 
 BLOCK_WORDS = 2**20  # nodes are handled in blocks, so that only their successors take memory
-PROBE_EDGES = 200_000  # after this many, a fraction of a second, the growth says how many there will be
+PROBE_BYTES = 5e6  # after this much work, a fraction of a second, the growth so far says how large the rest is
 MOST_STEPS = 10**5
 MOST_ENTRIES = 2**31 - 1  # the policy's table is indexed by 32-bit integers
 GIB = 2**30
@@ -39,13 +40,17 @@ class Layer:
         first = (self.stage or 0) * sizes.states * sizes.stage_dependent + self.states[nodes].astype(np.intp)
         return sizes.actions * first[:, None] + np.arange(sizes.actions)
 
+    def allowed(self, beliefs: Statistics, sizes: Sizes, nodes: slice) -> np.ndarray:
+        """Which of these nodes' successors exist."""
+        rows = self.rows[nodes]
+        return beliefs.predict_start(rows) > 0 if self.stage is None else beliefs.allows(rows, self.pairs(sizes, nodes))
+
 
 def unfold(beliefs: Statistics, sizes: Sizes, episodes: int, max_gib: float) -> list[Layer]:
     """Every layer, or ValueError as soon as it is clear that they would not fit."""
     if episodes * sizes.horizon > MOST_STEPS:
-        raise ValueError(
-            f"Exact planning takes at most {MOST_STEPS:,} steps, not {episodes * sizes.horizon:,}. {USE_BAMCP}"
-        )
+        steps = episodes * sizes.horizon
+        raise ValueError(f"Exact planning takes at most {MOST_STEPS:,} steps, not {steps:,}. {USE_BAMCP}")
     stages = [*[None] * (len(beliefs.starts) > 1), *range(sizes.horizon)] * episodes
     options = sizes.actions, beliefs.outcomes.states.shape[1]
     # The layer's own table, the policy's copies of it, and values; then the beliefs.
@@ -54,15 +59,16 @@ def unfold(beliefs: Statistics, sizes: Sizes, episodes: int, max_gib: float) -> 
     rows, states, totals, layers = beliefs.root[None], beliefs.starts[:1].astype(np.uint16), [0], []
     for step, stage in enumerate(stages):
         totals.append(totals[-1] + len(rows))
-        if totals[-1] * max(width, beliefs.root.nbytes / 8) > PROBE_EDGES or len(rows) * width * node_bytes > GIB:
-            _require_room(_extrapolate(totals, len(stages), len(stages) // episodes), node_bytes, width, max_gib)
+        if totals[-1] * width * (8 + beliefs.root.nbytes) > PROBE_BYTES:
+            log_nodes = _extrapolate(totals, len(stages), len(stages) // episodes, width)
+            _require_room(log_nodes, node_bytes, width, max_gib)
         shape = beliefs.starts.shape if stage is None else options
         layers.append(Layer(stage, rows, states, np.full((len(rows), *shape), -1, np.int32)))
         if step + 1 < len(stages):
             rows, states = _expand(layers[-1], beliefs, sizes)
     last = layers[-1]
     for nodes in last.blocks():  # whatever can happen at the last step leads to one final node
-        last.successors[nodes] += beliefs.allows(last.rows[nodes], last.pairs(sizes, nodes))
+        last.successors[nodes] += last.allowed(beliefs, sizes, nodes)
     return layers
 
 
@@ -84,11 +90,7 @@ def _expand(layer: Layer, beliefs: Statistics, sizes: Sizes) -> tuple[np.ndarray
     first_pairs = layer.pairs(sizes, slice(None))[:, 0]
     edges, keys = [], []
     for nodes in layer.blocks():
-        rows = layer.rows[nodes]
-        allowed = (
-            beliefs.predict_start(rows) > 0 if layer.stage is None else beliefs.allows(rows, layer.pairs(sizes, nodes))
-        )
-        edges.append(np.flatnonzero(allowed) + nodes.start * edges_per_node)
+        edges.append(np.flatnonzero(layer.allowed(beliefs, sizes, nodes)) + nodes.start * edges_per_node)
         keys.append(_fingerprints(*follow(edges[-1])))
     every_edge, every_key = np.concatenate(edges), np.concatenate(keys)
     order = np.argsort(every_key)
@@ -101,14 +103,18 @@ def _expand(layer: Layer, beliefs: Statistics, sizes: Sizes) -> tuple[np.ndarray
 
 def _fingerprints(rows: np.ndarray, states: np.ndarray) -> np.ndarray:
     """64-bit hashes. Two of a layer's n nodes share one with a chance of about n² / 2^65."""
-    factors = np.random.default_rng(0).integers(2**64, size=rows.shape[1] + 1, dtype=np.uint64) | 1
-    words = rows.astype(np.uint64)
+    factors, words = _factors(rows.shape[1] + 1), rows.astype(np.uint64)
     if rows.itemsize == 8:  # a product keeps only the low bits of a wide number's hash
         words ^= words >> 32
     return words @ factors[1:] + states.astype(np.uint64) * factors[0]
 
 
-def _extrapolate(totals: list[int], layers: int, period: int) -> float:
+@functools.lru_cache(1)
+def _factors(count: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64) | 1
+
+
+def _extrapolate(totals: list[int], layers: int, period: int, width: int) -> float:
     """The log of the number of nodes in all the layers, from the running totals so far.
 
     With d kinds of count, the total after t steps is C(t + d, d). That is exact for a bandit. Other problems get the d
@@ -121,7 +127,7 @@ def _extrapolate(totals: list[int], layers: int, period: int) -> float:
     now = len(totals) - 1
     before = now - period if now > 2 * period else now - 1
     if before < 1:
-        return math.log(layers)
+        return log_total(layers, width)
     growth = math.log(totals[now] / totals[before])
     kinds = optimize.brentq(lambda d: log_total(now, d) - log_total(before, d) - growth, 0, 1e15)
     return math.log(totals[now]) + log_total(layers, kinds) - log_total(now, kinds)
@@ -131,9 +137,8 @@ def _require_room(log_nodes: float, node_bytes: int, width: int, max_gib: float)
     log_gib = log_nodes + math.log(node_bytes / GIB)
     problem = f"The Bayes-adaptive MDP has about {_rounded(log_nodes)} states"
     if log_gib > math.log(max_gib):
-        raise ValueError(
-            f"{problem}, and needs about {_rounded(log_gib)} GiB of memory; max_gib is {max_gib:g}. {USE_BAMCP}"
-        )
+        need = f"needs about {_rounded(log_gib)} GiB of memory"
+        raise ValueError(f"{problem}, and {need}; max_gib is {max_gib:g}. {USE_BAMCP}")
     if log_nodes + math.log(width) > math.log(MOST_ENTRIES):
         raise ValueError(f"{problem}, so its policy would have over {MOST_ENTRIES:,} entries, the limit. {USE_BAMCP}")
     _checks.fits_in_memory(f"{problem}, and", math.exp(log_gib) * GIB, USE_BAMCP)

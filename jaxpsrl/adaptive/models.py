@@ -26,7 +26,7 @@ class KnownRows(Record):
 
     edges: Array
 
-    def move(self, pair: Pair, u: Array) -> tuple["KnownRows", Array]:
+    def move(self, pair: Pair, u: list[Array]) -> tuple["KnownRows", Array]:
         return self, settle(bisect(self.edges, pair, u[0]))
 
 

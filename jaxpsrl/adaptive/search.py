@@ -8,18 +8,26 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import fold, settle, take
+from jaxpsrl._arrays import fold, rows, settle, take
 from jaxpsrl.adaptive.models import Model, Sampler
 from jaxpsrl.adaptive.tree import Place, Tree
 from jaxpsrl.adaptive.urns import Pair
 from jaxpsrl.mdp import Sizes
 from jaxpsrl.planning.choice import random_best
 from jaxpsrl.random._categorical import bisect
+from jaxpsrl.random._draws import uniform
 from jaxpsrl.random._quantiles import uniform_from_bits
 from jaxpsrl.random._stream import Stream, reshuffle, split
 
 UNTRIED = 1e30
-ROLLOUT, MOVE, START = 0, slice(1, 3), 3  # the uses of a step's uniforms
+
+
+class Luck(NamedTuple):
+    """A simulation's random words, which each step reshuffles, and the state that follows each of its resets."""
+
+    actions: Array
+    moves: Array
+    starts: Array
 
 
 class Walk(NamedTuple):
@@ -70,12 +78,13 @@ class Search:
             for_model, for_steps, for_tree = split(stream.child(number), 3)
             zero = jnp.zeros_like(position)
             walk = Walk(jnp.int32(0), position, self.sampler.draw(urns, for_model))
+            luck = self._luck(walk.model, for_steps)
             path = lax.while_loop(
                 lambda path: (path.walk.depth < self.depth) & (path.node.max() >= 0),
-                lambda path: self._descend(path, tree, number + 1, for_steps, for_tree),
+                lambda path: self._descend(path, tree, number + 1, luck, for_tree),
                 Descent(walk, zero, Place(zero, zero.astype(jnp.uint32), zero), zero > 0, edges, rewards),
             )
-            walk, total = self._roll_out(path.walk, for_steps)
+            walk, total = self._roll_out(path.walk, luck)
             tree = self._back_up(tree.insert(number + 1, path.place, path.adds), path, total)
             return tree, None if urns is None else walk.model.rows, path.edges, path.rewards
 
@@ -84,10 +93,10 @@ class Search:
         tree = lax.fori_loop(jnp.int32(0), jnp.int32(simulations), simulate, start)[0]
         return tree.visits[:actions], tree.values[:actions]
 
-    def _descend(self, path: Descent, tree: Tree, new: Array, for_steps: Stream, for_tree: Stream) -> Descent:
+    def _descend(self, path: Descent, tree: Tree, new: Array, luck: Luck, stream: Stream) -> Descent:
         """One step by UCT, or by the rollout policy in runs that have left the tree."""
         depth, actions, inside = path.walk.depth, self.sizes.actions, path.node >= 0
-        for_ties, for_reward = split(for_tree.child(depth))
+        for_ties, for_reward = split(stream.child(depth))
         first_edge = jnp.maximum(path.node, 0) * actions
         options = (first_edge + jnp.arange(actions, dtype=jnp.int32)[:, None],)
         visits = settle(take(tree.visits, options).astype(jnp.float32))
@@ -95,9 +104,8 @@ class Search:
         scores = settle(jnp.where(visits > 0, take(tree.values, options) + bonus, UNTRIED))
         chosen = random_best(scores, settle(fold(jnp.maximum, scores, 0)), for_ties.bits((actions,)), depth)
 
-        u = _uniforms(for_steps, depth)
-        action = settle(jnp.where(inside, settle(chosen), self._rollout_action(path.walk, u)))
-        walk, pair, after, reward = self._step(path.walk, action, u)
+        action = settle(jnp.where(inside, settle(chosen), self._rollout_action(path.walk, luck)))
+        walk, pair, after, reward = self._step(path.walk, action, luck)
         told = self.sampler.observe(walk.model, pair, reward, for_reward)
         outcome = settle(reshuffle(told, after * self.sizes.states + walk.position))
         edge = settle(first_edge + action)
@@ -114,19 +122,18 @@ class Search:
             rewards=path.rewards.at[depth].set(self.to_unit(reward)),
         )
 
-    def _roll_out(self, walk: Walk, stream: Stream) -> tuple[Walk, Array]:
+    def _roll_out(self, walk: Walk, luck: Luck) -> tuple[Walk, Array]:
         """The rest of the simulation, and its discounted return."""
+        first, weights = walk.depth, settle(self.discount[0] ** jnp.arange(self.room, dtype=jnp.float32))
 
-        def step(carry: tuple[Walk, Array, Array]) -> tuple[Walk, Array, Array]:
-            walk, total, weight = carry
-            u = _uniforms(stream, walk.depth)
-            walk, _, _, reward = self._step(walk, settle(self._rollout_action(walk, u)), u)
-            return walk, total + weight * self.to_unit(reward), weight * self.discount
+        def step(carry: tuple[Walk, Array]) -> tuple[Walk, Array]:
+            walk, total = carry
+            weight = rows(weights, walk.depth - first)
+            walk, _, _, reward = self._step(walk, settle(self._rollout_action(walk, luck)), luck)
+            return walk, total + weight * self.to_unit(reward)
 
         total = jnp.zeros(walk.position.shape, jnp.float32)
-        return lax.while_loop(
-            lambda carry: carry[0].depth < self.depth, step, (walk, total, jnp.ones_like(self.discount))
-        )[:2]
+        return lax.while_loop(lambda carry: carry[0].depth < self.depth, step, (walk, total))
 
     def _back_up(self, tree: Tree, path: Descent, total: Array) -> Tree:
         def climb(steps: Array, carry: tuple[Tree, Array]) -> tuple[Tree, Array]:
@@ -136,23 +143,22 @@ class Search:
 
         return lax.fori_loop(jnp.int32(0), path.walk.depth, climb, (tree, total))[0]
 
-    def _rollout_action(self, walk: Walk, u: Array) -> Array:
-        return bisect(self.rollout_edges, (walk.position,), u[ROLLOUT])
+    def _luck(self, model: Model, stream: Stream) -> Luck:
+        for_actions, for_moves, for_starts = split(stream, 3)
+        starts = bisect(model.start_edges, (), uniform(for_starts, (self.room // self.sizes.horizon + 2,)))
+        return Luck(for_actions.bits(()), for_moves.bits((2,)), settle(starts))
 
-    def _step(self, walk: Walk, action: Array, u: Array) -> tuple[Walk, Pair, Array, Array]:
+    def _rollout_action(self, walk: Walk, luck: Luck) -> Array:
+        return bisect(self.rollout_edges, (walk.position,), _uniform(luck.actions, walk.depth))
+
+    def _step(self, walk: Walk, action: Array, luck: Luck) -> tuple[Walk, Pair, Array, Array]:
         """The walk after an action, its pair, the state it led to before any reset, and its mean reward."""
-        stage = lax.rem(self.stage + walk.depth, jnp.int32(self.sizes.horizon))
-        pair = self.sizes.pair(stage, walk.position, action)
-        rows, after = walk.model.rows.move(pair, u[MOVE])
-        last = stage == self.sizes.horizon - 1
-        position = lax.cond(last, lambda: bisect(walk.model.start_edges, (), u[START]), lambda: after)
-        return (
-            Walk(walk.depth + 1, position, walk.model.replace(rows=rows)),
-            pair,
-            after,
-            walk.model.mean_reward(pair, after),
-        )
+        time, horizon, model = self.stage + walk.depth, jnp.int32(self.sizes.horizon), walk.model
+        pair = self.sizes.pair(lax.rem(time, horizon), walk.position, action)
+        moved, after = model.rows.move(pair, [_uniform(bits, walk.depth) for bits in luck.moves])
+        position = jnp.where(lax.rem(time + 1, horizon) == 0, rows(luck.starts, lax.div(time, horizon)), after)
+        return Walk(walk.depth + 1, position, model.replace(rows=moved)), pair, after, model.mean_reward(pair, after)
 
 
-def _uniforms(stream: Stream, depth: Array) -> Array:
-    return uniform_from_bits(stream.bits((START + 1,), depth))
+def _uniform(bits: Array, depth: Array) -> Array:
+    return uniform_from_bits(reshuffle(bits, depth))

@@ -43,7 +43,7 @@ class Statistics(ABC):
 
     @abstractmethod
     def learn(self, rows: np.ndarray, pairs: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
-        """The rows after one outcome each."""
+        """The rows after one outcome each. The given ones may be overwritten."""
 
     @abstractmethod
     def predict_start(self, rows: np.ndarray) -> np.ndarray:
@@ -84,9 +84,7 @@ class Counts(Statistics):
         elif isinstance(belief, Normal) and not belief.deviation().any():
             self.means = by_pair(belief.posterior[0])
         else:
-            raise ValueError(
-                f"Exact planning needs Beta rewards, or known ones (std=0), not unknown Normal ones. {USE_BAMCP}"
-            )
+            raise ValueError(f"Exact planning needs Beta rewards, or known ones (std=0). {USE_BAMCP}")
         self.outcomes = Outcomes(successors.repeat(len(paid), 1), np.tile(paid, (count, successors.shape[1])))
 
         # Column 0 stands for every count that would change nothing, and stays 0.
@@ -114,7 +112,7 @@ class Counts(Statistics):
         return (self.outcomes.states >= 0).take(pairs, 0)
 
     def learn(self, rows: np.ndarray, pairs: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
-        rows, nodes = rows.copy(), np.arange(len(rows))
+        nodes = np.arange(len(rows))
         if self.beta is not None:
             outcomes, won = outcomes >> 1, outcomes & 1
             rows[nodes, self.reward_columns[pairs, won]] += 1
@@ -172,13 +170,11 @@ class Weights(Statistics):
 
 
 def _noise_free_rewards(means: np.ndarray, std: np.ndarray, possible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rewards of each move, (pairs, S', R), and which of them each member pays, (members, pairs, S', R)."""
+    """The distinct rewards of each move, (pairs, S', R), and a mask of those that each member pays."""
     noisy = (std > 0).any(0)
     reference = np.take_along_axis(means, possible.argmax(0)[None], 0)
     if (noisy & ((std != std[0]) | (possible & (means != reference)))).any():
-        raise ValueError(
-            f"Exact planning needs finitely many outcomes, but the members differ in noisy rewards. {USE_BAMCP}"
-        )
+        raise ValueError(f"Exact planning needs members that differ in no noisy reward. {USE_BAMCP}")
     paid, chances, left = [], [], possible
     while left.any():
         reward = np.take_along_axis(means, left.argmax(0)[None], 0)[0]

@@ -8,17 +8,20 @@ posterior. `renew` starts a simulation with another MDP, and `move` takes two un
 from dataclasses import dataclass
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jaxpsrl._arrays import set_at, settle, take
+from jaxpsrl import _arrays
+from jaxpsrl._arrays import combine, flat_index, fold, set_at, settle, take
 from jaxpsrl._record import Record
 from jaxpsrl.priors.sparse import SparseDirichlet
 from jaxpsrl.priors.transitions import Dirichlet
-from jaxpsrl.random import _draws
-from jaxpsrl.random._categorical import bisect, edges
-from jaxpsrl.random._stream import Stream
+from jaxpsrl.random._categorical import edges
+from jaxpsrl.random._quantiles import uniform_from_bits
+from jaxpsrl.random._stream import Stream, reshuffle
 
 Pair = tuple[Array, ...]
+
+WORD = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,15 +58,15 @@ class DirichletUrns(Record):
     @classmethod
     def of(cls, rows: Dirichlet, steps: int) -> "DirichletUrns":
         totals = rows.totals(rows.counts.ndim - 2)
-        return cls(Copies.empty(totals.shape, steps), totals, edges(rows.posterior))
+        return cls(Copies.empty(totals.shape, steps), totals, _row_edges(rows.posterior))
 
     def renew(self, stream: Stream) -> "DirichletUrns":
         return self.replace(copies=self.copies.renew())
 
-    def move(self, pair: Pair, u: Array) -> tuple["DirichletUrns", Array]:
+    def move(self, pair: Pair, u: list[Array]) -> tuple["DirichletUrns", Array]:
         total = take(self.totals, pair)
         visits, copy, ball = self.copies.draw(pair, u[0], total)
-        after = settle(jnp.where(ball < 0, copy, bisect(self.edges, pair, ball / total)))
+        after = settle(jnp.where(ball < 0, copy, _look_up(self.edges, pair, settle(ball / total))))
         return self.replace(copies=self.copies.add(pair, visits, after)), after
 
 
@@ -71,52 +74,86 @@ class DirichletUrns(Record):
 class SparseUrns(Record):
     """An urn holds the real counts, and a ball of weight `concentration` for each place in the row's support.
 
-    The first `named` places hold the first states in `order`, starting with the `distinct` ones that were really seen.
-    Another place is named when it is drawn, by a step of Fisher and Yates's shuffle. That is uniform whatever the order
-    of the unseen states, so the order is never restored.
+    A place gets its state when it is first drawn, uniformly from those not yet `named`. That is a set of bits,
+    (words, *pairs), which starts as the states that were really `seen`.
     """
 
     copies: Copies
     concentration: Array
     real_visits: Array
-    distinct: Array
     count_edges: Array
     size_edges: Array
     size_noise: Array
-    order: Array
+    seen: Array
     named: Array
 
     @classmethod
     def of(cls, rows: SparseDirichlet, steps: int) -> "SparseUrns":
         axis = rows.counts.ndim - 2
-        visits, distinct = (x.squeeze(axis) for x in rows.seen(axis))
+        visits, alpha = rows.seen(axis)[0].squeeze(axis), rows.concentration[..., 0, :]
+        flags = jnp.moveaxis(rows.counts > 0, axis, 0).astype(jnp.uint32)
+        words = [
+            combine(jnp.add, [flag << i for i, flag in enumerate(flags[j : j + WORD])])
+            for j in range(0, len(flags), WORD)
+        ]
         return cls(
             copies=Copies.empty(visits.shape, steps),
-            concentration=jnp.broadcast_to(rows.concentration, rows.counts.shape)[..., 0, :],
+            concentration=alpha if alpha.ndim == 1 else jnp.broadcast_to(alpha, visits.shape),
             real_visits=visits,
-            distinct=distinct.astype(jnp.int32),
-            count_edges=edges(rows.counts.astype(jnp.float32)),
-            size_edges=edges(jnp.exp(rows.log_size_weights(axis))),
-            size_noise=jnp.zeros_like(visits),
-            order=jnp.argsort(rows.counts == 0, axis).astype(jnp.int32),
-            named=distinct.astype(jnp.int32),
+            count_edges=_row_edges(rows.counts.astype(jnp.float32)),
+            size_edges=_row_edges(jnp.exp(rows.log_size_weights(axis))),
+            size_noise=jnp.zeros(visits.shape[-1], jnp.uint32),
+            seen=jnp.stack(words),
+            named=jnp.stack(words),
         )
 
     def renew(self, stream: Stream) -> "SparseUrns":
-        noise = _draws.uniform(stream, self.named.shape[:-1])
-        return self.replace(copies=self.copies.renew(), size_noise=noise, named=self.distinct)
+        return self.replace(copies=self.copies.renew(), size_noise=stream.bits(()), named=self.seen)
 
-    def move(self, pair: Pair, u: Array) -> tuple["SparseUrns", Array]:
-        size = settle(1 + bisect(self.size_edges, pair, take(self.size_noise, pair)))
-        real, alpha, named = (settle(take(x, pair)) for x in (self.real_visits, self.concentration, self.named))
+    def move(self, pair: Pair, u: list[Array]) -> tuple["SparseUrns", Array]:
+        # The same at every visit to the pair, and so is the size.
+        u_size = uniform_from_bits(reshuffle(self.size_noise, flat_index(self.real_visits.shape[:-1], pair)))
+        size = 1 + _look_up(self.size_edges, pair, settle(u_size))
+        real = settle(take(self.real_visits, pair))
+        alpha = self.concentration if self.concentration.ndim == 1 else settle(take(self.concentration, pair))
         visits, copy, ball = self.copies.draw(pair, u[0], real + size * alpha)
-        ball = settle(ball)
+        ball, numbers = settle(ball), jnp.arange(len(self.named), dtype=jnp.int32)[:, None]
+        counted = _look_up(self.count_edges, pair, settle(ball / real))
+
+        named = settle(take(self.named, (numbers, *pair)))
+        known = fold(jnp.add, _ones(named), 0)
         place = jnp.clip((ball - real) / alpha, 0, size - 1).astype(jnp.int32)
-        new = settle((ball >= real) & (place >= named))
-        unnamed = named + (u[1] * (self.order.shape[-2] - named)).astype(jnp.int32)
-        places = settle(jnp.where(new, jnp.stack([unnamed, named]), place))
-        states = settle(take(self.order, (*pair, places)))
-        counted = bisect(self.count_edges, pair, ball / real)
-        after = settle(jnp.where(ball < 0, copy, jnp.where(ball < real, counted, states[0])))
-        order, named = set_at(self.order, (*pair, places[::-1]), states), set_at(self.named, pair, named + new)
-        return self.replace(copies=self.copies.add(pair, visits, after), order=order, named=named), after
+        unnamed = (u[1] * (self.size_edges.shape[-1] - known)).astype(jnp.int32)
+        placed = _nth_one(jnp.where(place < known, named, ~named), jnp.where(place < known, place, unnamed))
+        after = settle(jnp.where(ball < 0, settle(copy), jnp.where(ball < real, counted, settle(placed))))
+        named |= jnp.where(after // WORD == numbers, jnp.uint32(1) << (after % WORD).astype(jnp.uint32), 0)
+        return self.replace(
+            copies=self.copies.add(pair, visits, after), named=set_at(self.named, (numbers, *pair), named)
+        ), after
+
+
+def _row_edges(weights: Array) -> Array:
+    """(*pairs, runs, outcomes): these tables miss the cache, so one read of a whole row beats a bisection."""
+    return settle(edges(weights).swapaxes(-1, -2))
+
+
+def _look_up(edges: Array, pair: Pair, u: Array) -> Array:
+    row = _arrays.rows(edges.reshape(-1, edges.shape[-1]), settle(flat_index(edges.shape[:-1], pair)))
+    return settle((row <= u[:, None]).sum(1, dtype=jnp.int32))
+
+
+def _ones(words: Array) -> Array:
+    return lax.population_count(words).astype(jnp.int32)
+
+
+def _nth_one(words: Array, n: Array) -> Array:
+    """The position of the set bit that has n others before it."""
+    word, position = words[0], jnp.zeros_like(n)
+    for following in words[1:]:
+        beyond = n >= _ones(word)
+        word, n, position = jnp.where(beyond, following, word), n - beyond * _ones(word), position + beyond * WORD
+    for half in 16, 8, 4, 2, 1:
+        below = _ones(word & (2**half - 1))
+        beyond = n >= below
+        word, n, position = jnp.where(beyond, word >> half, word), n - beyond * below, position + beyond * half
+    return position

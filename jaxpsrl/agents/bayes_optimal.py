@@ -19,7 +19,7 @@ from jaxpsrl.agents.planning import greedy_plan
 from jaxpsrl.agents.replanning import ChunkStepAgent, Decision, best_action, require_prepared
 from jaxpsrl.agents.task import Task
 from jaxpsrl.mdp import MDP, Step, Trajectory
-from jaxpsrl.priors import Conjugate, Prior
+from jaxpsrl.priors import Conjugate, Mixture, Prior
 from jaxpsrl.random._stream import Stream
 
 EXACT_COUNTS = 24
@@ -68,9 +68,7 @@ class BayesOptimal(ChunkStepAgent, BayesianAgent):
 
     def update_runs(self, state: Place, trajectory: Trajectory, stream: Stream) -> Place:
         if not isinstance(trajectory, Step):
-            raise ValueError(
-                "BayesOptimal learns from one Step at a time. To start from a log, give it prior.update(log)."
-            )
+            raise ValueError("BayesOptimal learns one Step at a time. To start from a log, give it prior.update(log).")
         assert self.solution is not None
         prior = self.believed(state)
         return state.replace(node=self.solution.after(state.node, as_coins(prior, trajectory, stream), prior.sizes))
@@ -78,11 +76,11 @@ class BayesOptimal(ChunkStepAgent, BayesianAgent):
 
 @dataclass(frozen=True, eq=False)
 class IndexTable(Record):
-    """Gittins bonuses in units of the posterior's deviation, on a grid of Beta parameters whose logs are the axes."""
+    """Gittins bonuses in units of the posterior's deviation, on a grid of Beta parameters."""
 
     log_alphas: Array
     log_betas: Array
-    bonuses: Array
+    log_bonuses: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,12 +100,8 @@ class Gittins(BanditAgent, BayesianAgent):
         alphas, betas = (_axis(np.asarray(x), episodes) for x in prior.rewards.posterior)
         alpha, beta = np.meshgrid(alphas, betas, indexing="ij")
         deviation = np.sqrt(alpha * beta / (alpha + beta + 1)) / (alpha + beta)
-        tables = (
-            np.log(alphas),
-            np.log(betas),
-            np.log(np.maximum(gittins.bonus(alpha, beta, self.discount) / deviation, 1e-30)),
-        )
-        return self.replace(table=IndexTable(*(jnp.asarray(x, jnp.float32) for x in tables)))
+        bonuses = np.maximum(gittins.bonus(alpha, beta, self.discount) / deviation, 1e-30)
+        return self.replace(table=IndexTable(*(jnp.float32(np.log(x)) for x in (alphas, betas, bonuses))))
 
     def init(self, task: Task) -> Belief:
         require_prepared(self, self.table is not None)
@@ -120,7 +114,7 @@ class Gittins(BanditAgent, BayesianAgent):
             settle(jnp.interp(jnp.log(x), axis[:, 0], jnp.arange(len(axis), dtype=jnp.float32)))
             for x, axis in zip(rewards.posterior, (table.log_alphas, table.log_betas), strict=True)
         ]
-        bonus = jnp.exp(jax.scipy.ndimage.map_coordinates(table.bonuses[..., 0], place, order=1, mode="nearest"))
+        bonus = jnp.exp(jax.scipy.ndimage.map_coordinates(table.log_bonuses[..., 0], place, order=1, mode="nearest"))
         index = state.task.to_unit(rewards.expected().means + bonus * rewards.deviation())
         return greedy_plan(state.task, lambda _, __, index: index, (index,), False, stream)
 
@@ -140,10 +134,7 @@ def _first(problem: MDP | Prior) -> MDP | Prior:
 
 def _only_task(agent: BayesOptimal, problem: MDP | Prior, episodes: int) -> Task:
     """The members of a batch share one policy, so they must look alike to it."""
-    if (
-        isinstance(problem, MDP)
-        and isinstance(agent.prior, Conjugate | None)
-        and (problem.initial != _first(problem).initial).any()
-    ):  # type: ignore[union-attr]
+    task = Task.of(_first(problem), episodes)
+    if isinstance(problem, MDP) and not isinstance(agent.prior, Mixture) and (problem.initial != task.initial).any():
         raise ValueError("BayesOptimal needs the MDPs of a batch to have one initial distribution, or a mixture prior.")
-    return Task.of(_first(problem), episodes)
+    return task

@@ -12,6 +12,7 @@ from jaxpsrl import _checks
 from jaxpsrl._arrays import fold, for_runs, only_run, settle
 from jaxpsrl._record import Record
 from jaxpsrl.agents.base import Agent, ChunkAgent
+from jaxpsrl.mdp import Sizes
 from jaxpsrl.planning.choice import random_best
 from jaxpsrl.random._stream import Stream, as_stream
 
@@ -22,6 +23,10 @@ class StepAgent(Agent):
     @abstractmethod
     def act(self, state: Any, stage: Array, position: Array, key: Array) -> Array:
         """The action to take in the MDP's state `position`."""
+
+    def scratch_words(self, sizes: Sizes) -> int:
+        """Its working memory for one run, beyond a model's, in 32-bit words. `simulate` sizes its chunks by this."""
+        return 0
 
     def policy(self, state: Any, key: Array) -> NoReturn:
         raise TypeError(f"{type(self).__name__} replans at every step, so it has no policy for an episode. Use act.")
@@ -64,9 +69,7 @@ class ChunkStepAgent(StepAgent, ChunkAgent):
 
 def require_prepared(agent: Agent, prepared: bool) -> None:
     if not prepared:
-        raise ValueError(
-            f"To step {type(agent).__name__} by hand, use the agent that prepare(problem, episodes) returns."
-        )
+        raise ValueError(f"To step {type(agent).__name__} by hand, use agent.prepare(problem, episodes).")
 
 
 def best_action(scores: Array, stream: Stream) -> Array:

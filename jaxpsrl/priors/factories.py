@@ -65,16 +65,8 @@ def sparse_dirichlet_normal(
     Their number is c with probability proportional to c^-decay, and any c states are as likely as any others. Each has
     the Dirichlet parameter `concentration`. Both hyperparameters broadcast over pairs.
     """
-    prior = dirichlet_normal(
-        states,
-        actions,
-        horizon,
-        mean=mean,
-        std=std,
-        noise_std=noise_std,
-        initial=initial,
-        stage_dependent=stage_dependent,
-    )
+    rewards = {"mean": mean, "std": std, "noise_std": noise_std}
+    prior = dirichlet_normal(states, actions, horizon, **rewards, initial=initial, stage_dependent=stage_dependent)
     alpha = _per_pair("concentration", concentration, prior.sizes, SMALLEST)
     decay = _per_pair("decay", decay, prior.sizes, -LARGEST)
     return prior.replace(transitions=SparseDirichlet(alpha[..., None], decay[..., None], prior.transitions.counts))

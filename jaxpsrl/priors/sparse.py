@@ -1,13 +1,14 @@
 """The belief that each pair leads to only a few states, without knowing which (Friedman and Singer 1999)."""
 
+import math
 from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.special import betaln, gammaln
+from jax.scipy.special import gammaln
 
-from jaxpsrl._arrays import add_at
+from jaxpsrl._arrays import add_at, settle
 from jaxpsrl._record import Record
 from jaxpsrl.priors.transitions import dirichlet_log_density
 from jaxpsrl.random import _draws
@@ -36,11 +37,13 @@ class SparseDirichlet(Record):
     def log_size_weights(self, axis: int) -> Array:
         """The log posterior probability of the sizes 1 to S, along the axis."""
         (visits, distinct), size = self.seen(axis), self._sizes(axis)
-        subsets = gammaln(size + 1) - gammaln(jnp.maximum(size - distinct, 0) + 1)
-        # As a beta function, the ratio of two gammas keeps its digits after millions of visits.
-        evidence = jnp.where(visits > 0, betaln(size * self.concentration, jnp.maximum(visits, 1)), 0)
+        subsets = _log_gamma_rise(jnp.maximum(size - distinct, 0) + 1, distinct)
+        # Γ(mass) / Γ(mass + visits), up to a factor that the row shares, stepping from the larger of the two.
+        mass, informed = size * self.concentration, self.concentration <= visits
+        rise = _log_gamma_rise(jnp.where(informed, visits, mass), jnp.where(informed, mass, visits))
+        evidence = jnp.where(informed, settle(gammaln(mass)), 0) - rise
         weights = jnp.where(size >= distinct, subsets + evidence - self.decay * jnp.log(size), -jnp.inf)
-        return jax.nn.log_softmax(weights, axis)
+        return jax.nn.log_softmax(settle(weights), axis)
 
     def sample(self, stream: Stream, shape: tuple[int, ...]) -> tuple[Array, Array]:
         for_size, for_support, for_row = split(stream, 3)
@@ -79,7 +82,20 @@ class SparseDirichlet(Record):
         return jnp.where((support | (self.counts == 0)).all(), density, -jnp.inf)
 
     def _sizes(self, axis: int) -> Array:
-        return 1 + lax.broadcasted_iota(jnp.float32, self.counts.shape, axis)
+        return jnp.arange(1, self.counts.shape[axis] + 1, dtype=jnp.float32).reshape(
+            -1, *[1] * (self.counts.ndim - axis - 1)
+        )
 
     def _inside(self, support: Array) -> Array:
         return jnp.where(support, self.concentration + self.counts, 0)
+
+
+def _log_gamma_rise(x: Array, step: Array) -> Array:
+    """log Γ(x + step) - log Γ(x), by Stirling's series. Two `gammaln` would cancel after many visits."""
+
+    def series(y: Array) -> Array:
+        return (1 - 1 / (30 * y * y)) / (12 * y)
+
+    y, shift = x + 4, math.prod(1 + step / (x + i) for i in range(4))
+    rise = (y - 0.5) * jnp.log1p(step / y) + step * (jnp.log(y + step) - 1) + series(y + step) - series(y)
+    return rise - jnp.log(shift)

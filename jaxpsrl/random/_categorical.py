@@ -24,6 +24,11 @@ def bisect(edges: Array, row: tuple[Array, ...], u: Array) -> Array:
     below = jnp.zeros(u.shape, jnp.int32)
     while count > 1:
         half = count // 2
-        below += jnp.where(take(edges, (*row, below + half - 1)) <= u, half, 0)
+        # Floats from 0 up are in the order of their bits. A comparison would compile to a branch, and be mispredicted.
+        below += (_bits(take(edges, (*row, below + half - 1))) - _bits(u) - 1) >> 31 & half
         count -= half
     return below
+
+
+def _bits(x: Array) -> Array:
+    return lax.bitcast_convert_type(x, jnp.int32)

@@ -48,9 +48,7 @@ class Vmapped(Record):
     def decide_runs(self, state: Any, stage: Array, position: Array, stream: Stream) -> Decision:
         action = jax.vmap(self.agent.act, (-1, None, 0, 0))(state, stage, position, stream.to_key())
         if jnp.shape(action) != position.shape:
-            raise ValueError(
-                f"{type(self.agent).__name__}.act must return one action, not shape {jnp.shape(action)[1:]}."
-            )
+            raise ValueError(f"{type(self.agent).__name__}.act must return one action, not an array.")
         return Decision(jnp.where(action % 1 == 0, action, -1).astype(jnp.int32), jnp.float32(jnp.nan))
 
     def update_runs(self, state: Any, trajectory: Trajectory, stream: Stream) -> Any:

@@ -4,14 +4,16 @@ import math
 
 import jax
 
-from jaxpsrl.agents import Agent
+from jaxpsrl.agents import Agent, StepAgent
 from jaxpsrl.mdp import Sizes
 from jaxpsrl.planning.dynamics import UNROLLED_STATES
+from jaxpsrl.simulation.batching import unwrapped
 
 FEW_RUNS = 16
 VECTOR = 8  # runs in the narrowest chunk that fills a vector register
 CACHE_FLOATS = 2**17
 MOST_FLOATS = 2**31 - 1  # tables are indexed by 32-bit integers
+SEARCH_WORDS = 2**26
 WORKING_COPIES = 10
 
 
@@ -22,21 +24,32 @@ def largest_array(sizes: Sizes) -> int:
 
 def working_bytes(agent: Agent, sizes: Sizes, width: int) -> int:
     """A generous estimate for one chunk."""
-    return 4 * WORKING_COPIES * largest_array(_load(agent, sizes)) * width
+    return 4 * (WORKING_COPIES * largest_array(_load(agent, sizes)) + 2 * _scratch(agent, sizes)) * width
 
 
 def chunk_width(agent: Agent, sizes: Sizes, runs: int) -> int:
     """Runs in a chunk. XLA may round differently at another width, so it follows from the shape, but for a few runs."""
     load = _load(agent, sizes)
-    if largest_array(load) > MOST_FLOATS:
+    if largest_array(load) + _scratch(agent, sizes) > MOST_FLOATS:
         raise ValueError(f"A model with {sizes} needs a table of over {MOST_FLOATS:,} entries, the limit.")
     width = _cpu_width(load) if jax.default_backend() == "cpu" else _power_of_two(2**27 / largest_array(load), 2**14)
+    if scratch := _scratch(
+        agent, sizes
+    ):  # a search is many short kernels, and gains more from width than from the cache
+        width = _power_of_two(
+            SEARCH_WORDS / (scratch + largest_array(sizes)), 128 if jax.default_backend() == "cpu" else 2**14
+        )
     return min(width, VECTOR) if runs <= FEW_RUNS else width
 
 
 def _load(agent: Agent, sizes: Sizes) -> Sizes:
     """Each further table that the agent holds weighs as much as so many more actions."""
     return sizes._replace(actions=sizes.actions * agent.tables_per_plan())
+
+
+def _scratch(agent: Agent, sizes: Sizes) -> int:
+    agent = unwrapped(agent)
+    return agent.scratch_words(sizes) if isinstance(agent, StepAgent) else 0
 
 
 def _cpu_width(sizes: Sizes) -> int:
