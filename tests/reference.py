@@ -1,7 +1,9 @@
 """Plain float64 NumPy statements of what the package computes, and statistical assertions."""
 
+import itertools
+
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special
 
 
 def random_model(seed, states, actions, stages=(), successors=None):
@@ -56,6 +58,17 @@ def learn(rng, p, r, noise, horizon, episodes, runs, epsilon=None):
 
 def draw(rng, probabilities):
     return (probabilities / rng.exponential(size=probabilities.shape)).argmax(-1)
+
+
+def sparse_posterior(counts, concentration, decay):
+    """The probability and the Dirichlet parameters of every support that holds the counts."""
+    parts = []
+    for support in map(np.array, itertools.product([0, 1], repeat=len(counts))):
+        if (size := support.sum()) and support[counts > 0].all():
+            evidence = special.gammaln(size * concentration) - special.gammaln(size * concentration + counts.sum())
+            prior = -decay * np.log(size) - np.log(special.comb(len(counts), size))
+            parts.append((prior + evidence, support * (concentration + counts)))
+    return list(zip(special.softmax([log for log, _ in parts]), (alpha for _, alpha in parts), strict=True))
 
 
 def best_in_intervals(values, low, high):

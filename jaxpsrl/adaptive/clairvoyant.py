@@ -13,7 +13,7 @@ from jaxpsrl.priors.base import sample_runs
 from jaxpsrl.priors.rewards import Beta
 from jaxpsrl.random._stream import run_stream
 
-DRAWS = 2**22
+DRAWS = 2**20
 MOST_ENTRIES = 2**27  # of all the draws' transition tables
 CHUNK = 256
 

@@ -13,6 +13,7 @@ from jaxpsrl.agents.bandits import BanditAgent
 from jaxpsrl.agents.base import ChunkAgent
 
 KINDS = [kind for kind in vars(agents).values() if isinstance(kind, type) and issubclass(kind, ChunkAgent)]
+KINDS = [kind for kind in KINDS if kind.prepare is agents.Agent.prepare]  # the Bayes-adaptive ones have their own tests
 KINDS.remove(agents.OFU)  # it has no default; UCRL2, UCFH and KLUCRL are three of them
 EVERY = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
 

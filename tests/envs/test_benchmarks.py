@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from reference import assert_mean
+from reference import assert_mean, induct
 
 import jaxpsrl as jp
 
@@ -85,3 +85,10 @@ def test_garnet_rows_have_distinct_uniform_successors():
     assert_mean((p**2).sum(1), 0.5)  # of Dirichlet(1, 1, 1)
     with pytest.raises(ValueError, match="branching must be a whole number from 1 to 10"):
         jp.envs.garnet(10, 2, 11, horizon=2)
+
+
+def test_the_continuing_domains_have_their_known_ceilings():
+    domains = jp.envs.double_loop(), jp.envs.grid_world(5), jp.envs.grid_world(10, 2000)
+    ceilings = [induct(mdp.transitions, mdp.rewards, mdp.horizon)[1][0] for mdp in domains]
+    np.testing.assert_allclose(ceilings, [400, 92.1, 86.9], atol=0.05)
+    np.testing.assert_allclose(domains[1].transitions[6, 0, [7, 11, 1]], [0.8, 0.1, 0.1])
