@@ -39,8 +39,9 @@ class BAMCP(ChunkStepAgent, BayesianAgent):
 
     Before each step it grows a new tree of histories, and plays the root's action with the best mean return. Each of
     the `simulations` plays in one MDP from the posterior. In the tree it takes untried actions first, and then the
-    greatest Q + exploration √(log(N + 1) / n), with rewards on the unit scale. Beyond it, it is `epsilon`-greedy on
-    values that Q-learning finds from the real steps. It stops where discount^depth reaches 0.01, or the run ends.
+    greatest Q + exploration √(log(N + 1) / n), with rewards scaled to run from 0 to 2, as on the paper's Double-loop.
+    Beyond the tree it is `epsilon`-greedy on values that Q-learning finds from the real steps. It stops where
+    discount^depth reaches 0.01, or where the run ends.
 
     The original knows the rewards and has no episodes. Here histories also hold what rewards reveal, and go on through
     resets. As `simulations` grows with discount=1, it tends to `BayesOptimal`.
@@ -79,7 +80,7 @@ class BAMCP(ChunkStepAgent, BayesianAgent):
             room=self.room,
             rollout_edges=edges(rollout),
             discount=self.discount,
-            exploration=self.exploration,
+            exploration=self.exploration / 2,
             to_unit=task.to_unit,
         )
         visits, values = search.run(position, self.simulations, for_search)

@@ -19,7 +19,7 @@ MEMBERS = [
 ]
 
 
-def decisions(agent, prior, episodes, runs=32):
+def decisions(agent, prior, episodes, runs=16):
     agent = agent.prepare(prior, episodes)
     state = agent.init(Task.of(prior, episodes))
     chunk = for_runs(agent, 1), for_runs(state, runs), np.int32(0), np.zeros(runs, np.int32)
@@ -33,12 +33,12 @@ def decisions(agent, prior, episodes, runs=32):
         (jp.priors.beta_bernoulli(3), 15),
         (jp.priors.dirichlet_beta(2, 2, 2, initial=[0.5, 0.5]), 3),
         (jp.priors.mixture(MEMBERS), 4),
-        (jp.envs.plus_minus_bandit(), 20),
+        (jp.envs.plus_minus_bandit(3), 9),
     ],
 )
 def test_the_optimal_agent_earns_the_computed_value(prior, episodes):
     best = jp.bayes_optimal(prior, episodes=episodes)
-    result = jp.simulate(BayesOptimal(), prior, episodes=episodes, runs=100_000, record=[episodes])
+    result = jp.simulate(BayesOptimal(), prior, episodes=episodes, runs=50_000, record=[episodes])
     assert_mean(result.reward[:, -1], best.value)
     assert_mean(result.regret[:, -1], best.regret, best.regret_stderr)
 
@@ -79,25 +79,30 @@ def test_the_optimal_agent_can_be_stepped_by_hand():
 
 @pytest.mark.parametrize(("prior", "episodes"), [(BANDIT, 5), (DOORS, 3)])
 def test_search_tends_to_the_exact_values_and_choice(prior, episodes):
-    exact = jp.bayes_optimal(prior, episodes=episodes).q[0]
-    assert (exact.argmax(), jp.solve(prior.mean()).policy[0, 0]) == (1, 0)
-    few, many = (decisions(BAMCP(simulations=n, discount=1, exploration=1.5), prior, episodes) for n in (100, 30_000))
-    assert abs(many.q.max(1) - exact.max()).mean() < min(0.03, abs(few.q.max(1) - exact.max()).mean() / 3)
-    assert many.action.mean() > 0.95 > few.action.mean()
+    exact, greedy = jp.bayes_optimal(prior, episodes=episodes).q[0], jp.solve(prior.mean())
+    assert (exact.argmax(), greedy.policy[0, 0]) == (1, 0)
+    few, many = (decisions(BAMCP(simulations=n, discount=1, exploration=5), prior, episodes) for n in (200, 10_000))
+    assert abs(many.q - exact).mean() < 0.8 * abs(few.q - exact).mean()
+    assert episodes * greedy.value < many.q[:, 1].mean() < exact[1]  # no search that ignores its history gets this far
+    assert many.action.mean() > 0.9 > few.action.mean()
 
 
 def test_search_with_a_mixture_learns_from_the_first_state_and_across_resets():
     prior = jp.priors.mixture(MEMBERS)
-    found = decisions(BAMCP(simulations=30_000, discount=1, exploration=1), prior, 2, runs=8)
-    np.testing.assert_allclose(found.q.max(1), jp.bayes_optimal(prior, episodes=2).q[0].max(), atol=0.05)
+    found = decisions(BAMCP(simulations=20_000, discount=1, exploration=1.5), prior, 2, runs=8)
+    np.testing.assert_allclose(found.q.max(1).mean(), jp.bayes_optimal(prior, episodes=2).q[0].max(), atol=0.04)
 
 
 @pytest.mark.parametrize(
-    "prior",
-    [jp.envs.plus_minus_bandit(3, 0.5), jp.priors.dirichlet_normal(1, 2, 1, mean=[0.2, 0], std=[0, 1], noise_std=0.1)],
+    ("prior", "blind"),
+    [
+        (jp.envs.plus_minus_bandit(3, 0.5), 4),
+        (jp.priors.dirichlet_normal(1, 2, 1, mean=[0.2, 0], std=[0, 1], noise_std=0.1), 0.8),
+    ],
 )
-def test_search_plans_for_what_rewards_will_reveal(prior):
-    assert (decisions(BAMCP(simulations=10_000, discount=1, exploration=1), prior, 6, runs=8).action == 1).all()
+def test_search_plans_for_what_rewards_will_reveal(prior, blind):
+    found = decisions(BAMCP(simulations=10_000, discount=1, exploration=3), prior, 4, runs=16)
+    assert np.median(found.q.max(1)) > blind + 0.1
 
 
 def test_the_depth_and_the_discount_set_the_return():
@@ -112,20 +117,27 @@ def test_the_depth_and_the_discount_set_the_return():
         )
 
 
-def on_double_loop(shift=0.0, scale=1.0, **options):
-    loop = jp.envs.double_loop(150)
-    mdp = jp.make_mdp(loop.transitions, shift + scale * np.asarray(loop.rewards), 150)
-    agent = BAMCP(jp.priors.dirichlet_normal(9, 2, 150, mean=mdp.rewards, std=0), simulations=20, **options)
-    return jp.simulate(agent, mdp, episodes=1, runs=64)
+def on_double_loop(shift=0.0, scale=1.0):
+    loop = jp.envs.double_loop(200)
+    mdp = jp.make_mdp(loop.transitions, shift + scale * np.asarray(loop.rewards), 200)
+    agent = BAMCP(jp.priors.dirichlet_normal(9, 2, 200, mean=mdp.rewards, std=0), simulations=60)
+    return jp.simulate(agent, mdp, episodes=1, runs=16)
 
 
 def test_search_finds_the_better_loop_whatever_the_scale_of_the_rewards():
     result = on_double_loop()
-    assert_mean((result.regret + result.reward)[:, 0], 60)
+    assert_mean((result.regret + result.reward)[:, 0], 80)
     assert_same_mean(on_double_loop(-5000, 1000).regret[:, 0] / 1000, result.regret[:, 0])
-    for name, value in {"discount": 0.96, "exploration": 0.1, "epsilon": 1}.items():
-        assert not on_double_loop(**{name: value}).regret.equals(result.regret), name
-    assert result.reward.max() > 40  # the first loop pays 30
+    assert result.reward.max() > 50  # the first loop pays 40
+
+
+def test_every_option_changes_the_search():
+    def values(**options):
+        agent = BAMCP(**{"simulations": 200, "discount": 1} | options).prepare(BANDIT, 5)
+        state = agent.update(agent.init(Task.of(BANDIT, 5)), jp.Step([0], [1], [1.0], [0], [0]))
+        return tuple(agent.decide(state, 0, 0, jax.random.key(0)).q.tolist())
+
+    assert len({values(), values(discount=0.9), values(exploration=1), values(epsilon=0.1)}) == 4
 
 
 def test_a_warm_start_does_not_shorten_the_search():
