@@ -5,8 +5,23 @@ from jaxpsrl.analysis import mean_interval, plot_regret, worst_case_regret
 from jaxpsrl.mdp import MDP, Trajectory, make_mdp, stack
 from jaxpsrl.planning import Solution, evaluate, solve
 from jaxpsrl.simulation import simulate
+from jaxpsrl.analysis import learning_time, loglog_slope, paired_difference, plot_heatmap, plot_posterior, plot_scaling, plot_visits, quantile_interval, summary, to_csv
+from jaxpsrl.sweeps import grid, load, sweep
 
 __all__ = [
+    "learning_time",
+    "loglog_slope",
+    "paired_difference",
+    "plot_heatmap",
+    "plot_posterior",
+    "plot_scaling",
+    "plot_visits",
+    "quantile_interval",
+    "summary",
+    "to_csv",
+    "grid",
+    "load",
+    "sweep",
     "MDP",
     "Solution",
     "Trajectory",

@@ -1,7 +1,26 @@
 """From results to numbers and figures."""
 
-from jaxpsrl.analysis.intervals import mean_interval
-from jaxpsrl.analysis.plots import plot_regret
+from jaxpsrl.analysis.agent_plots import plot_posterior, plot_visits
+from jaxpsrl.analysis.intervals import mean_interval, paired_difference, quantile_interval
+from jaxpsrl.analysis.learning import learning_time
+from jaxpsrl.analysis.plots import plot_heatmap, plot_regret, plot_scaling
+from jaxpsrl.analysis.slopes import loglog_slope
+from jaxpsrl.analysis.tables import summary, to_csv
 from jaxpsrl.analysis.worst_case import WorstCase, worst_case_regret
 
-__all__ = ["WorstCase", "mean_interval", "plot_regret", "worst_case_regret"]
+__all__ = [
+    "WorstCase",
+    "learning_time",
+    "loglog_slope",
+    "mean_interval",
+    "paired_difference",
+    "plot_heatmap",
+    "plot_posterior",
+    "plot_regret",
+    "plot_scaling",
+    "plot_visits",
+    "quantile_interval",
+    "summary",
+    "to_csv",
+    "worst_case_regret",
+]

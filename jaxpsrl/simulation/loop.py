@@ -27,6 +27,7 @@ class Job(Record):
         key: the root of every run's randomness.
         successors: the successor lists of a single MDP, if it is sparse.
         keep: what to record besides regret and reward, as `simulate` names it.
+        threshold, stop: the mean regret at which a run has learned, if that is wanted, and whether it then ends.
     """
 
     agent: Any
@@ -35,6 +36,21 @@ class Job(Record):
     key: Array
     successors: Array | None
     keep: frozenset[str] = field(default=frozenset(), metadata=STATIC)
+    threshold: Array | None = None
+    stop: bool = field(default=False, metadata=STATIC)
+
+
+@dataclass(frozen=True, eq=False)
+class Learning(Record):
+    """`time` is the first K at which a run's mean regret over episodes 1 to K was at most `threshold`; 0 until then."""
+
+    time: Array
+    threshold: Array
+    stop: bool = field(metadata=STATIC)
+
+    def after(self, episodes: Array, regret: Array) -> "Learning":
+        learned = (self.time == 0) & (regret <= self.threshold * episodes.astype(jnp.float32))
+        return self.replace(time=jnp.where(learned, episodes, self.time))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +62,11 @@ class Runs(Record):
     policy: Array | None
     stream: Stream
     keep: frozenset[str] = field(metadata=STATIC)
+    learning: Learning | None = None
+
+    def stopped(self, count: int) -> bool:
+        """On the host: whether the first so many runs have all ended."""
+        return self.learning is not None and self.learning.stop and jax.device_get(self.learning.time)[:count].all()
 
 
 def start(job: Job, run: Array, member: Array) -> tuple[World, Runs]:
@@ -69,7 +90,8 @@ def start(job: Job, run: Array, member: Array) -> tuple[World, Runs]:
     totals = {name: Sum.zeros((width,)) for name in {"regret", "reward"} | (job.keep & {"realised_regret"})}
     shape = problem.horizon, problem.states, problem.actions, width
     policy = jnp.zeros(shape, jnp.float32) if "policy" in job.keep else None
-    return World.of(truth, job.successors), Runs(state, totals, policy, for_episodes, job.keep)
+    learning = None if job.threshold is None else Learning(jnp.zeros(width, jnp.int32), job.threshold, job.stop)
+    return World.of(truth, job.successors), Runs(state, totals, policy, for_episodes, job.keep, learning)
 
 
 def episode(agent: Agent, world: World, runs: Runs, number: Array) -> tuple[Runs, dict[str, Array]]:
@@ -86,12 +108,24 @@ def episode(agent: Agent, world: World, runs: Runs, number: Array) -> tuple[Runs
         recorded["imagined"] = plan.value
     if "trajectories" in runs.keep:
         recorded |= vars(steps)
+    after = runs.replace(state=played.state, totals=totals)
     if runs.policy is not None:
         if policy is None:
             raise ValueError(f"{type(agent).__name__} replans at every step, so it has no policy to keep.")
         actions = jnp.arange(world.sizes.actions, dtype=jnp.int32)[:, None]
-        runs = runs.replace(policy=policy if policy.ndim == 4 else one_hot(policy[:, :, None], actions))
-    return runs.replace(state=played.state, totals=totals), recorded
+        after = after.replace(policy=policy if policy.ndim == 4 else one_hot(policy[:, :, None], actions))
+    return _note_learning(runs, after, number), recorded
+
+
+def _note_learning(before: Runs, after: Runs, number: Array) -> Runs:
+    if (learning := before.learning) is None:
+        return after
+    # A stopped run plays on beside the others, and what it records is dropped. Only what is kept must hold still.
+    if learning.stop and before.keep & {"policy", "agent_state"}:
+        old, new = (before.state, before.policy), (after.state, after.policy)
+        state, policy = jax.tree.map(lambda old, new: jnp.where(learning.time > 0, old, new), old, new)
+        after = after.replace(state=state, policy=policy)
+    return after.replace(learning=learning.after(number + 1, after.totals["regret"].value))
 
 
 def advance(

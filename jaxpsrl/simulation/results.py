@@ -1,5 +1,6 @@
 """Collecting what chunks record, on the host, and labelling it."""
 
+import math
 from typing import Any
 
 import jax
@@ -9,22 +10,36 @@ import xarray as xr
 from jaxpsrl import _checks
 from jaxpsrl.priors.base import RULED_OUT
 from jaxpsrl.simulation.batching import is_native
-from jaxpsrl.simulation.loop import Runs
+from jaxpsrl.simulation.loop import Job, Runs
 
 REMEDY = "Keep fewer episodes with record=, less with keep=, or ask for fewer runs."
 
 
-class Results:
-    """Arrays for all runs, with the run axis last as in the loop. Workers write to different runs, and need no lock."""
+def censored(time: np.ndarray, last: int) -> np.ndarray:
+    """The loop's learning times, with infinity for a run that had not learned by episode `last`."""
+    return np.where((time > 0) & (time <= last), time, np.inf)
 
-    def __init__(
-        self, agent: Any, members: int, runs: int, record: np.ndarray, chunk: Runs, recorded: dict[str, Any]
-    ) -> None:
-        self.agent, self.shape, self.record = agent, (members, runs), record
-        final, total = self._final(chunk), members * runs
-        size = sum(8 * len(record) * x[0, ..., 0].size for x in map(np.asarray, recorded.values()))
-        size += sum(x.nbytes // x.shape[-1] for x in jax.tree.leaves(final))
-        _checks.fits_in_memory(f"Keeping this much of {total:,} runs", size * total, REMEDY)
+
+def attributes(seed: int, threshold: float | None, stop: bool) -> dict[str, Any]:
+    """What a Dataset says of its request. NetCDF has neither None nor booleans."""
+    return {"seed": seed} | ({} if threshold is None else {"threshold": threshold, "stop": int(stop)})
+
+
+class Results:
+    """Arrays for the runs of `span`, with the run axis last. Workers write to different runs, and need no lock.
+
+    Args:
+        shapes: those of a chunk and of what it records.
+        runs: how many each member of a batch has.
+    """
+
+    def __init__(self, job: Job, shapes: tuple[Runs, Any], span: range, runs: int, record: np.ndarray) -> None:
+        self.job, self.span, self.runs, self.record = job, span, runs, record
+        (chunk, recorded), total = shapes, len(span)
+        final = jax.eval_shape(self._final, chunk) if "agent_state" in job.keep else self._final(chunk)
+        size = sum(8 * len(record) * math.prod(x.shape[1:-1]) for x in recorded.values())
+        size += sum(x.dtype.itemsize * math.prod(x.shape[:-1]) for x in jax.tree.leaves(final))
+        _checks.fits_in_memory(f"Keeping {len(record):,} episodes of {total:,} runs", size * total, REMEDY)
         # float64, so that a mean over a million runs keeps its digits.
         self.series = {
             name: np.empty((len(record), *x.shape[1:-1], total), float if x.dtype.kind == "f" else x.dtype)
@@ -39,14 +54,19 @@ class Results:
         low, high = np.searchsorted(self.record, (episodes.start + 1, episodes.stop + 1))
         kept = slice(None) if high - low == len(episodes) else self.record[low:high] - episodes.start - 1
         for name, array in arrays.items():
-            self.series[name][low:high, ..., runs.start : runs.stop] = array[kept]
+            self.series[name][low:high, ..., self._columns(runs)] = array[kept]
 
     def add_final(self, runs: range, chunk: Runs) -> None:
         for whole, part in zip(*map(jax.tree.leaves, (self.final, self._final(chunk))), strict=True):
-            whole[..., runs.start : runs.stop] = np.asarray(part)[..., : len(runs)]
+            whole[..., self._columns(runs)] = np.asarray(part)[..., : len(runs)]
+        if self.job.stop:
+            time = self.final["learning_time"][self._columns(runs)]
+            stopped = (time > 0) & (self.record[:, None] > time)
+            for x in self.series.values():
+                np.moveaxis(x[..., self._columns(runs)], -1, 1)[stopped] = np.nan if x.dtype.kind == "f" else -1
 
-    def dataset(self, batch: bool, seed: int) -> xr.Dataset:
-        dims, shape = ("mdp", "run")[not batch :], self.shape[not batch :]
+    def dataset(self, batch: bool, attrs: dict[str, Any]) -> xr.Dataset:
+        dims, shape = ("mdp", "run")[not batch :], (len(self.span) // self.runs, self.runs)[not batch :]
 
         def runs_first(x: np.ndarray) -> np.ndarray:
             return np.moveaxis(x, -1, 0).reshape(*shape, *x.shape[:-1])
@@ -55,18 +75,24 @@ class Results:
             name: ((*dims, "episode", "step")[: len(dims) + x.ndim - 1], runs_first(x))
             for name, x in self.series.items()
         }
-        attrs, final = {"seed": seed}, jax.tree.map(runs_first, self.final)
+        final = jax.tree.map(runs_first, self.final)
+        if "learning_time" in final:
+            variables["learning_time"] = dims, censored(final.pop("learning_time"), self.record[-1])
         if "policy" in final:
             variables["policy"] = (*dims, "stage", "state", "action"), final.pop("policy")
         coords = {dim: np.arange(size) for dim, size in zip(dims, shape, strict=True)} | {"episode": self.record}
         return xr.Dataset(variables, coords, attrs | final)
 
+    def _columns(self, runs: range) -> slice:
+        return slice(runs.start - self.span.start, runs.stop - self.span.start)
+
     def _final(self, chunk: Runs) -> dict[str, Any]:
         final: dict[str, Any] = {} if chunk.policy is None else {"policy": chunk.policy}
         if "agent_state" in chunk.keep:
-            final["agent_state"] = (
-                jax.vmap(self.agent.expand, -1, -1)(chunk.state) if is_native(self.agent) else chunk.state
-            )
+            agent = self.job.agent
+            final["agent_state"] = jax.vmap(agent.expand, -1, -1)(chunk.state) if is_native(agent) else chunk.state
+        if chunk.learning is not None:
+            final["learning_time"] = chunk.learning.time
         return final
 
     def _require_sound(self, runs: range, episodes: range, regret: np.ndarray, chunk: Runs) -> None:
@@ -76,6 +102,6 @@ class Results:
         if not np.isfinite(regret[-1]).all():
             episode, run = np.argwhere(~np.isfinite(regret))[0]
             raise ValueError(
-                f"The agent's policy is invalid in episode {episodes[episode] + 1} of run {runs[run] % self.shape[1]}. "
+                f"The agent's policy is invalid in episode {episodes[episode] + 1} of run {runs[run] % self.runs}. "
                 "It must hold actions from 0 to A - 1, or probabilities that sum to 1."
             )

@@ -1,11 +1,11 @@
-"""Running chunks on all cores, in segments short enough to report progress and to stop."""
+"""Running chunks on all cores or devices, in segments short enough to report progress and to stop."""
 
 import functools
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any
 
@@ -30,48 +30,85 @@ DISABLED_CPU_PASSES = (
 CPU_OPTIONS = {"xla_disable_hlo_passes": ",".join(DISABLED_CPU_PASSES), "xla_cpu_multi_thread_eigen": False}
 
 
-def worker_count() -> int:
-    if jax.default_backend() != "cpu":
-        return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+Tick = Callable[[int], bool]
+"""Told of the episodes just played, over all runs, it answers whether to go on."""
+Work = Callable[[Any, Tick], object]
+"""What a thread does with one chunk, given its device."""
 
 
-def run_all(job: loop.Job, members: int, runs: int, width: int, record: np.ndarray, progress: bool | None) -> Results:
-    """Play every run of every member up to the last recorded episode."""
-    start, advance = _programs(jax.default_backend())
-    total, last = members * runs, int(record[-1])
-    room = max(1, SEGMENT_EPISODES // job.problem.horizon) if "trajectories" in job.keep else SEGMENT_EPISODES
-    offsets, lock, stop = iter(range(0, total, width)), threading.Lock(), threading.Event()
+class Player:
+    """Plays the chunks of one job. A span numbers the runs of a batch member by member.
 
-    def begin(offset: int) -> Any:
-        # The last chunk is padded with repeats, which are dropped.
-        member, run = np.divmod(np.arange(offset, offset + width) % total, runs)
-        return start(job, run.astype(np.uint32), member.astype(np.int32))
+    Making one traces the loop, which refuses an agent that does not suit the problem and shows the `shapes` of a chunk
+    and of what it records.
+    """
 
-    def work(bar: tqdm) -> None:
-        pace = 1
-        while not stop.is_set():
-            with lock:
-                offset = next(offsets, None)
-            if offset is None:
-                return
-            (world, chunk), done, span = begin(offset), 0, range(offset, min(offset + width, total))
-            while done < last and not stop.is_set():
-                count, began = min(pace, last - done), time.perf_counter()
-                chunk, recorded = advance(job.agent, world, chunk, np.int32(done), np.int32(count), room)
+    def __init__(self, job: loop.Job, members: int, runs: int, width: int) -> None:
+        self.job, self.members, self.runs, self.width, self.pace = job, members, runs, width, 1
+        self.room = max(1, SEGMENT_EPISODES // job.problem.horizon) if "trajectories" in job.keep else SEGMENT_EPISODES
+        start, advance = _programs(jax.default_backend())
+        world, chunk = start.eval_shape(job, *self._numbers(0))
+        self.shapes = advance.eval_shape(job.agent, world, chunk, np.int32(0), np.int32(0), self.room)
+
+    def play(
+        self, span: range, results: Results, device: Any, tick: Tick, done: int = 0, saved: loop.Runs | None = None
+    ) -> tuple[int, loop.Runs]:
+        """Play to the last episode of `results`, or until `tick` says no. Returns the `done` and `saved` to go on."""
+        start, advance = _programs(jax.default_backend())
+        job, saved = jax.device_put((self.job, saved), device)
+        world, chunk = start(job, *self._numbers(span.start))
+        chunk, last, going = saved or chunk, int(results.record[-1]), True
+        while done < last and going:
+            if chunk.stopped(len(span)):
+                count = last - done
+            else:
+                count, began = min(self.pace, last - done), time.perf_counter()
+                chunk, recorded = advance(job.agent, world, chunk, np.int32(done), np.int32(count), self.room)
                 results.add_segment(span, range(done, done + count), recorded, chunk)
-                if count == pace:
-                    pace = int(min(room, 1 + count * SEGMENT_SECONDS / (time.perf_counter() - began)))
-                done += count
-                with lock:
-                    bar.update(count * len(span))
-            results.add_final(span, chunk)
+                if count == self.pace:
+                    self.pace = int(min(self.room, 1 + count * SEGMENT_SECONDS / (time.perf_counter() - began)))
+            done, going = done + count, tick(count * len(span))
+        results.add_final(span, chunk)
+        return done, chunk
 
-    # Playing no episodes compiles the programs once, and not in every worker, and shows the shapes of what they record.
-    results = Results(job.agent, members, runs, record, *advance(job.agent, *begin(0), np.int32(0), np.int32(0), room))
-    with _progress_bar(total * last, progress) as bar, ThreadPoolExecutor(worker_count()) as pool:
+    def _numbers(self, first: int) -> tuple[np.ndarray, np.ndarray]:
+        # The last chunk is padded with repeats, which are dropped.
+        member, run = np.divmod(np.arange(first, first + self.width) % (self.members * self.runs), self.runs)
+        return run.astype(np.uint32), member.astype(np.int32)
+
+
+def spans(runs: int, width: int) -> Iterable[range]:
+    """The runs of each chunk."""
+    return (range(first, min(first + width, runs)) for first in range(0, runs, width))
+
+
+def worker_count() -> int:
+    """Chunks played at once: one for each device, or for each core."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(jax.local_device_count(), cores if jax.default_backend() == "cpu" else 1)
+
+
+def run_all(chunks: Iterable[Work], bar: tqdm) -> None:
+    """Share the chunks among threads, and the threads among devices. An error or Ctrl-C stops them all."""
+    waiting, taking, counting, stop = iter(chunks), threading.Lock(), threading.Lock(), threading.Event()
+
+    def tick(episodes: int) -> bool:
+        with counting:
+            bar.update(episodes)
+        return not stop.is_set()
+
+    def work(device: Any) -> None:
+        while not stop.is_set():
+            with taking:
+                chunk = next(waiting, None)
+            if chunk is None:
+                return
+            chunk(device, tick)
+
+    devices = jax.local_devices()
+    with ThreadPoolExecutor(worker_count()) as pool:
         try:
-            workers = [pool.submit(work, bar) for _ in range(min(worker_count(), -(-total // width)))]
+            workers = [pool.submit(work, devices[i % len(devices)]) for i in range(worker_count())]
             # Waiting in slices lets Ctrl-C through on every platform.
             while (status := wait(workers, 0.2, FIRST_EXCEPTION)).not_done:
                 for worker in status.done:
@@ -80,16 +117,15 @@ def run_all(job: loop.Job, members: int, runs: int, width: int, record: np.ndarr
             stop.set()
     for worker in workers:
         worker.result()
-    return results
 
 
 @functools.cache
-def _programs(backend: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _programs(backend: str) -> tuple[Any, Any]:
     jit = functools.partial(jax.jit, compiler_options=CPU_OPTIONS if backend == "cpu" else None)
     return jit(loop.start), jit(loop.advance, static_argnames="room")
 
 
-def _progress_bar(episodes: int, progress: bool | None) -> tqdm:
+def progress_bar(episodes: int, progress: bool | None) -> tqdm:
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     return tqdm(
         total=episodes,

@@ -1,5 +1,6 @@
 """`simulate`: check a request, run it, and label the result."""
 
+import functools
 from collections.abc import Iterable
 
 import jax
@@ -9,11 +10,11 @@ import xarray as xr
 
 from jaxpsrl import _checks
 from jaxpsrl.agents import Agent
-from jaxpsrl.mdp import MDP, Sizes
+from jaxpsrl.mdp import MDP
 from jaxpsrl.priors import Prior
 from jaxpsrl.simulation import chunks, runner
 from jaxpsrl.simulation.loop import Job
-from jaxpsrl.simulation.results import REMEDY
+from jaxpsrl.simulation.results import Results, attributes
 from jaxpsrl.simulation.world import list_successors
 
 EVERY_EPISODE_UNTIL = 1000
@@ -31,6 +32,8 @@ def simulate(
     seed: int = 0,
     record: Iterable[int] | None = None,
     keep: Iterable[str] | str = (),
+    threshold: float | None = None,
+    stop: bool = False,
     progress: bool | None = None,
 ) -> xr.Dataset:
     """Let an agent learn from scratch in many independent runs, on all cores.
@@ -47,30 +50,65 @@ def simulate(
             "imagined": the value that the agent planned for in each episode. "trajectories": `states`, `actions`,
             `rewards` and `next_states`, with a dimension `step`. "policy": the last one played, as probabilities.
             "agent_state": the final state of every run, as a pytree with a leading run axis, in the attributes.
+        threshold: find each run's `learning_time`: the first K at which its mean regret over episodes 1 to K is at
+            most this, or infinity if there is none. The last episode is then always recorded.
+        stop: end each run at its learning time. What it would have recorded later is NaN, or -1 for an integer.
         progress: whether to show a bar. By default, on a terminal or in a notebook after two seconds.
 
     Returns:
         `regret` and `reward`, both cumulative, with dimensions (run, episode). Regret is exact: each episode's policy
         is evaluated in the true MDP. Reward is what was really collected.
     """
-    _require_types(agent, problem)
-    episodes, runs = _checks.integer("episodes", episodes), _checks.integer("runs", runs)
-    seed = _checks.integer("seed", seed, 0, 2**64 - 1)
-    if episodes * problem.horizon > MOST_STEPS:
-        raise ValueError(f"A run has at most {MOST_STEPS:,} steps, not {episodes:,} episodes of {problem.horizon}.")
-    kept = default_record(episodes) if record is None else _checked_record(record, episodes)
-    batch = problem.batch_shape if isinstance(problem, MDP) else ()
-    members = batch[0] if batch else 1
+    request = Request(agent, problem, episodes, runs, seed, record, keep, threshold, stop)
+    player, total = request.player(request.width), request.members * request.runs
+    results = Results(player.job, player.shapes, range(total), request.runs, request.record)
+    with runner.progress_bar(total * int(request.record[-1]), progress) as bar:
+        runner.run_all((functools.partial(player.play, s, results) for s in runner.spans(total, player.width)), bar)
+    return results.dataset(bool(request.batch), attributes(request.seed, request.threshold, request.stop))
 
-    width = chunks.chunk_width(agent, problem.sizes, members * runs)
-    _require_room(agent, problem.sizes, width, members * runs, len(kept))
-    agent.check(problem)
-    agent = agent.prepare(problem, episodes)
 
-    key = jax.random.wrap_key_data(jnp.array(divmod(seed, 2**32), jnp.uint32), impl="threefry2x32")
-    successors = list_successors(problem) if isinstance(problem, MDP) and not batch else None
-    job = jax.tree.map(jnp.asarray, Job(agent, problem, jnp.int32(episodes), key, successors, _checked_keep(keep)))
-    return runner.run_all(job, members, runs, width, kept, progress).dataset(bool(batch), seed)
+class Request:
+    """The arguments of `simulate`, checked. Making one is quick; `player` does what may be slow."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        problem: MDP | Prior,
+        episodes: int,
+        runs: int,
+        seed: int,
+        record: Iterable[int] | None,
+        keep: Iterable[str] | str,
+        threshold: float | None,
+        stop: bool,
+    ) -> None:
+        _require_types(agent, problem)
+        self.agent, self.problem, self.keep = agent, problem, _checked_keep(keep)
+        self.episodes = episodes = _checks.integer("episodes", episodes)
+        self.runs, self.seed = _checks.integer("runs", runs), _checks.integer("seed", seed, 0, 2**64 - 1)
+        if episodes * problem.horizon > MOST_STEPS:
+            raise ValueError(f"A run has at most {MOST_STEPS:,} steps, not {episodes:,} episodes of {problem.horizon}.")
+        self.threshold, self.stop = _checked_threshold(threshold, stop), bool(stop)
+        self.record = default_record(episodes) if record is None else _checked_record(record, episodes)
+        if threshold is not None:
+            self.record = np.union1d(self.record, episodes)
+        self.batch = problem.batch_shape if isinstance(problem, MDP) else ()
+        self.members = self.batch[0] if self.batch else 1
+
+        total = self.members * self.runs
+        self.width = chunks.chunk_width(agent, problem.sizes, total)
+        at_once = min(runner.worker_count(), -(-total // self.width))
+        working = chunks.working_bytes(agent, problem.sizes, self.width) * at_once
+        _checks.fits_in_memory(f"Simulating {problem.sizes}", working, "Use a smaller model.")
+        agent.check(problem)
+
+    def player(self, width: int) -> runner.Player:
+        agent, problem = self.agent.prepare(self.problem, self.episodes), self.problem
+        key = jax.random.wrap_key_data(jnp.array(divmod(self.seed, 2**32), jnp.uint32), impl="threefry2x32")
+        successors = list_successors(problem) if isinstance(problem, MDP) and not self.batch else None
+        threshold = None if self.threshold is None else jnp.float32(self.threshold)
+        job = Job(agent, problem, jnp.int32(self.episodes), key, successors, self.keep, threshold, self.stop)
+        return runner.Player(jax.tree.map(jnp.asarray, job), self.members, self.runs, width)
 
 
 def default_record(episodes: int) -> np.ndarray:
@@ -97,14 +135,16 @@ def _checked_keep(keep: Iterable[str] | str) -> frozenset[str]:
     return names
 
 
-def _require_room(agent: Agent, sizes: Sizes, width: int, runs: int, recorded: int) -> None:
-    working = chunks.working_bytes(agent, sizes, width) * min(runner.worker_count(), -(-runs // width))
-    _checks.fits_in_memory(f"Simulating {sizes}", working, "Use a smaller model.")
-    _checks.fits_in_memory(
-        f"Recording {recorded:,} episodes of {runs:,} runs",
-        working + 16 * recorded * runs,
-        REMEDY,
-    )
+def _checked_threshold(threshold: float | None, stop: bool) -> float | None:
+    if not isinstance(stop, bool | np.bool_):
+        raise ValueError(f"stop must be True or False, not {stop!r}.")
+    if threshold is None:
+        if stop:
+            raise ValueError("stop needs a threshold: the mean regret at which a run has learned, such as 0.1.")
+        return None
+    if (array := _checks.bounded("threshold", threshold, least=0)).ndim:
+        raise ValueError(f"threshold must be one number, but has shape {array.shape}.")
+    return float(array)
 
 
 def _require_types(agent: Agent, problem: MDP | Prior) -> None:

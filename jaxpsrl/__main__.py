@@ -1,0 +1,3 @@
+from jaxpsrl.cli import main
+
+main()

@@ -1,0 +1,100 @@
+"""The `jaxpsrl` command: argument parsing only."""
+
+import contextlib
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import jax
+import typer
+from typer import Argument, Option
+
+from jaxpsrl.sweeps import catalogue, config
+from jaxpsrl.sweeps import report as reports
+
+app = typer.Typer(
+    help="Run and report sweeps of Bayesian reinforcement learning agents.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def run(
+    file: Annotated[Path | None, Argument(help="A TOML file. Flags take the place of what it sets.")] = None,
+    agent: Annotated[list[str] | None, Option(help="Such as PSRL or UCRL2:scale=0.1. Repeat for more.")] = None,
+    problem: Annotated[
+        list[str] | None, Option(help="Such as chain:size=10, mine.npz:horizon=20 or FrozenLake-v1:horizon=100.")
+    ] = None,
+    episodes: Annotated[float | None, Option(metavar="N", help="The length of each run.")] = None,
+    runs: Annotated[float | None, Option(metavar="N", help="Independent runs; 1024 by default.")] = None,
+    seed: Annotated[int | None, Option(help="0 by default.")] = None,
+    out: Annotated[Path | None, Option(help="The folder: new, empty, or that of the same sweep.")] = None,
+    threshold: Annotated[float | None, Option(help="Find when each run's mean regret first falls to this.")] = None,
+    stop: Annotated[bool | None, Option(help="End each run there.")] = None,
+    checkpoint_seconds: Annotated[float | None, Option(help="The most work to lose; 10 by default.")] = None,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Play share I of N, counting from 0 or from 1.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to compute on.")] = None,
+    cache: Annotated[bool, Option(help="Keep compiled programs on disk.")] = True,
+) -> None:
+    """Run a sweep, or resume or extend it, and print its summary."""
+    if shard is not None and not re.fullmatch(r"\d+/\d+", shard):
+        raise typer.BadParameter(f"Write I/N, such as 3/8, not {shard!r}.", param_hint="--shard")
+    if cache:
+        _use_compilation_cache()
+    flags: dict[str, Any] = {"episodes": episodes, "runs": runs, "seed": seed, "threshold": threshold, "stop": stop}
+    flags |= {"out": out and out.expanduser(), "checkpoint_seconds": checkpoint_seconds}
+    flags |= {group: config.from_flags(group, x) for group, x in [("agents", agent), ("problems", problem)] if x}
+    settings = (config.read(file) if file else {}) | {key: x for key, x in flags.items() if x is not None}
+    study, options = config.study(settings)
+    with _client(scheduler) as client:
+        played = study.run(**options, client=client, shard=shard and tuple(map(int, shard.split("/"))))  # type: ignore[arg-type]
+    if not shard:
+        print(reports.text(reports.table(options["out"], played)))
+
+
+@app.command(name="list")
+def list_kinds() -> None:
+    """List the agents, environments and priors, with their parameters."""
+    print(catalogue.listing())
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, Argument(help="A sweep, finished or not.")],
+    out: Annotated[Path | None, Option(help="Where the files go; FOLDER/report by default.")] = None,
+    level: Annotated[float, Option(help="The confidence of the intervals.")] = 0.95,
+) -> None:
+    """Print a sweep's summary, and write it as CSV, with a figure for each problem."""
+    out = out or folder / "report"
+    print(reports.text(reports.write(folder, out, level)))
+    print(f"Wrote summary.csv and the figures to {out}")
+
+
+def main() -> None:
+    # A batch system's SIGTERM then saves a checkpoint, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="jaxpsrl")
+    except (ValueError, TypeError, OSError, ImportError) as error:
+        sys.exit("\n".join([f"Error: {error}", *getattr(error, "__notes__", [])]))
+
+
+def _use_compilation_cache() -> None:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    jax.config.update("jax_compilation_cache_dir", os.environ.get("JAX_COMPILATION_CACHE_DIR", str(home / "jaxpsrl")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def _client(scheduler: str | None) -> Any:
+    if scheduler is None:
+        return contextlib.nullcontext()
+    from distributed import Client
+
+    return Client(scheduler)
