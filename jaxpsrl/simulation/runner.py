@@ -37,17 +37,17 @@ Work = Callable[[Any, Tick], object]
 
 
 class Player:
-    """Plays the chunks of one job. A span numbers the runs of a batch member by member.
+    """Plays the chunks of one job. For a batch, a span counts through the `member_runs` of each member in turn.
 
     Making one traces the loop, which refuses an agent that does not suit the problem and shows the `shapes` of a chunk
     and of what it records.
     """
 
-    def __init__(self, job: loop.Job, members: int, runs: int, width: int) -> None:
-        self.job, self.members, self.runs, self.width, self.pace = job, members, runs, width, 1
+    def __init__(self, job: loop.Job, width: int, member_runs: int | None) -> None:
+        self.job, self.width, self.member_runs, self.pace = job, width, member_runs, 1
         self.room = max(1, SEGMENT_EPISODES // job.problem.horizon) if "trajectories" in job.keep else SEGMENT_EPISODES
         start, advance = _programs(jax.default_backend())
-        world, chunk = start.eval_shape(job, *self._numbers(0))
+        world, chunk = start.eval_shape(job, *self._numbers(range(1)))
         self.shapes = advance.eval_shape(job.agent, world, chunk, np.int32(0), np.int32(0), self.room)
 
     def play(
@@ -56,7 +56,7 @@ class Player:
         """Play to the last episode of `results`, or until `tick` says no. Returns the `done` and `saved` to go on."""
         start, advance = _programs(jax.default_backend())
         job, saved = jax.device_put((self.job, saved), device)
-        world, chunk = start(job, *self._numbers(span.start))
+        world, chunk = start(job, *self._numbers(span))
         chunk, last, going = saved or chunk, int(results.record[-1]), True
         while done < last and going:
             if chunk.stopped(len(span)):
@@ -71,9 +71,9 @@ class Player:
         results.add_final(span, chunk)
         return done, chunk
 
-    def _numbers(self, first: int) -> tuple[np.ndarray, np.ndarray]:
+    def _numbers(self, span: range) -> tuple[np.ndarray, np.ndarray]:
         # The last chunk is padded with repeats, which are dropped.
-        member, run = np.divmod(np.arange(first, first + self.width) % (self.members * self.runs), self.runs)
+        member, run = np.divmod(span.start + np.arange(self.width) % len(span), self.member_runs or span.stop)
         return run.astype(np.uint32), member.astype(np.int32)
 
 

@@ -108,7 +108,7 @@ class Request:
         successors = list_successors(problem) if isinstance(problem, MDP) and not self.batch else None
         threshold = None if self.threshold is None else jnp.float32(self.threshold)
         job = Job(agent, problem, jnp.int32(self.episodes), key, successors, self.keep, threshold, self.stop)
-        return runner.Player(jax.tree.map(jnp.asarray, job), self.members, self.runs, width)
+        return runner.Player(jax.tree.map(jnp.asarray, job), width, self.runs if self.batch else None)
 
 
 def default_record(episodes: int) -> np.ndarray:

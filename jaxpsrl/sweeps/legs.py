@@ -28,7 +28,7 @@ class Leg:
         if self.before and (saved := checkpoints.unpack(self.before.checkpoint, player.shapes[0])):
             continued, earlier = self.before.name, dict(self.before.arrays())
             record = np.append(earlier["episode"], record[record > continued.done])
-        results = Results(player.job, player.shapes, self.span, player.runs, record)
+        results = Results(player.job, player.shapes, self.span, self.span.stop, record)
         for name in earlier.keys() & results.series.keys():
             results.series[name][: len(earlier[name])] = earlier[name]
 

@@ -1,4 +1,5 @@
 import io
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -36,3 +37,69 @@ def test_names_stay_text():
 def test_a_batch_must_be_selected_from():
     with pytest.raises(ValueError, match=r"\.sel\(mdp=0\)"):
         jp.plot_regret(RESULT.expand_dims(mdp=2))
+
+
+def texts(ax):
+    ax.figure.savefig(io.BytesIO(), format="png", dpi=20)
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_a_sweep_has_a_curve_for_each_agent_over_the_runs_that_got_furthest():
+    names = ["$a{$", "_b"]
+    result = RESULT.expand_dims(agent=names, problem=["p"]).copy(deep=True)
+    result.regret[1, 0, 15:, 1:] = np.nan
+    ax = jp.plot_regret(result)
+    assert texts(ax) == names
+    np.testing.assert_allclose([line.get_ydata() for line in ax.lines], [REGRET.mean(0), REGRET[:15].mean(0)])
+    # Where runs were stopped, the others are no fair sample.
+    stopped = jp.plot_regret(result.assign_attrs(stop=1)).lines[1].get_ydata()
+    np.testing.assert_allclose(stopped, [REGRET[:, 0].mean(), np.nan, np.nan])
+
+
+def test_scaling_shows_the_fitted_power_law():
+    sizes = np.array([2, 4, 8])
+    times = np.array([3 * sizes**2.0, 5 * sizes**3.0])[..., None].repeat(10, -1)
+    times[1, 2] = np.inf
+    values = xr.DataArray(times, {"agent": ["$a{$", "b"], "size": sizes}, ("agent", "size", "run"))
+    ax = jp.plot_scaling(values, "size", statistic="median")
+    assert texts(ax) == ["$a{$: 2.00 (2.00 to 2.00)", "b: 3.00 (3.00 to 3.00)"]
+    np.testing.assert_allclose(ax.lines[1].get_xydata(), np.c_[sizes, 3 * sizes**2])
+    np.testing.assert_allclose(ax.lines[2].get_xydata(), [[2, 40], [4, 320]])
+
+
+def test_a_heat_map_has_x_across_and_y_up():
+    means = np.array([[1, 2, 3], [4, 5, np.nan]])
+    values = xr.DataArray(means[..., None] + [-1, 1], {"$a{$": [0.1, 1], "b": ["$x{$", "y", "z"]}, ("$a{$", "b", "run"))
+    ax = jp.plot_heatmap(values.expand_dims(agent=["only"]), "$a{$", "b")
+    ax.figure.savefig(io.BytesIO(), format="png", dpi=20)
+    np.testing.assert_array_equal(ax.images[0].get_array().filled(np.nan), means.T)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["$x{$", "y", "z"]
+    assert {text.get_text(): text.get_position() for text in ax.texts}["4"] == (1, 0)
+    with pytest.raises(ValueError, match="just the dimensions"):
+        jp.plot_heatmap(values.expand_dims(agent=2), "$a{$", "b")
+
+
+@pytest.mark.parametrize(
+    ("belief", "density"),
+    [
+        (jp.priors.beta_bernoulli(2, alpha=[1, 3], beta=2), lambda x: 12 * x**2 * (1 - x)),
+        (jp.priors.dirichlet_normal(1, 2, 1, std=[0, 2]), lambda x: np.exp(-(x**2) / 8) / np.sqrt(8 * np.pi)),
+        (jp.priors.dirichlet_normal_gamma(1, 2, 1, shape=0.5, rate=8, strength=4), lambda x: 2 / np.pi / (4 + x**2)),
+    ],
+)
+def test_a_posterior_is_drawn_as_its_density(belief, density):
+    x, y = jp.plot_posterior(belief).lines[1].get_data()
+    np.testing.assert_allclose(y, density(x), rtol=1e-5)
+    assert np.trapezoid(y, x) == pytest.approx(1, abs=0.01)
+
+
+def test_visits_are_averaged_over_runs_and_summed_over_stages():
+    def result(visits):
+        return xr.Dataset(attrs={"agent_state": SimpleNamespace(visits=visits)})
+
+    visits = np.random.default_rng(0).integers(1, 9, (5, 4, 3, 2))
+    np.testing.assert_allclose(jp.plot_visits(result(visits)).images[0].get_array(), visits.sum(1).mean(0).T)
+    bars = jp.plot_visits(result(visits[:, 0, :1])).patches
+    np.testing.assert_allclose([bar.get_height() for bar in bars], visits[:, 0, 0].mean(0))
+    with pytest.raises(ValueError, match="agent_state"):
+        jp.plot_visits(RESULT)
