@@ -28,9 +28,12 @@ app = typer.Typer(
 @app.command()
 def run(
     file: Annotated[Path | None, Argument(help="A TOML file. Flags take the place of what it sets.")] = None,
-    agent: Annotated[list[str] | None, Option(metavar="KIND", help="Such as PSRL or UCRL2:scale=0.1. Repeat for more.")] = None,
+    agent: Annotated[
+        list[str] | None, Option(metavar="KIND", help="Such as PSRL or UCRL2:scale=0.1. Repeat for more.")
+    ] = None,
     problem: Annotated[
-        list[str] | None, Option(metavar="KIND", help="Such as chain:size=10, mine.npz:horizon=20 or FrozenLake-v1:horizon=100.")
+        list[str] | None,
+        Option(metavar="KIND", help="Such as chain:size=10, mine.npz:horizon=20 or FrozenLake-v1:horizon=100."),
     ] = None,
     episodes: Annotated[float | None, Option(metavar="N", help="The length of each run.")] = None,
     runs: Annotated[float | None, Option(metavar="N", help="Independent runs; 1024 by default.")] = None,

@@ -90,7 +90,7 @@ def test_gymnasium_ids_nested_priors_and_their_grids():
         (("grid.epsilon", "grid.epsilom"), "(?s)Did you mean 'epsilon'.*agent '=ε"),
         (("grid.epsilon", "epsilon"), "one number"),
         (("grid.epsilon", "epsilon = 0\ngrid.epsilon"), "both a value and a grid"),
-        (('kind = "Greedy"', 'knid = "Greedy"'), "kind"),
+        (('kind = "Greedy"', 'knid = "Greedy"'), "sets no kind"),
         (('"chain"', '"chian"'), "Did you mean 'chain'"),
         (("size = 3", ""), "chain needs a value for size"),
         (("size = 3", "size = 3\nruns = 5"), "parameter of chain: 'runs'"),

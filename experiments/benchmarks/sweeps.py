@@ -1,8 +1,8 @@
-"""What a sweep costs beyond `simulate`, how Dask scales, and peak memory. Linux only.
+"""What a sweep costs beyond `simulate`, how Dask scales, peak memory, and how often intervals cover. Linux only.
 
-python experiments/benchmarks/sweeps.py [overhead] [short] [dask] [memory] [startup]
+python experiments/benchmarks/sweeps.py [overhead] [short] [dask] [memory] [startup] [coverage]
 
-The job is PSRL on the chain of size 10. Each figure but Dask's is a whole fresh process, from start to exit.
+The timed job is PSRL on the chain of size 10. Each time but Dask's is a whole fresh process, from start to exit.
 """
 
 import os
@@ -11,6 +11,9 @@ import sys
 import tempfile
 import time
 
+import numpy as np
+import xarray as xr
+
 import jaxpsrl as jp
 
 CALL = "import jaxpsrl as jp; agent, chain = jp.agents.PSRL(), jp.envs.chain(10); size = dict(runs={}, episodes={}); "
@@ -18,7 +21,7 @@ WAYS = {
     "simulate": ["-c", CALL + "jp.simulate(agent, chain, **size)"],
     "sweep": ["-c", CALL + "jp.sweep(dict(a=agent), dict(p=chain), out='out', **size)"],
     "Study.run": ["-c", CALL + "jp.sweeps.Study(dict(a=agent), dict(p=chain), **size).run('out')"],
-    "command": "-m jaxpsrl run --agent=PSRL --problem=chain:size=10 --out=out --runs={0} --episodes={1}".split(),
+    "command": ["-m", "jaxpsrl", "run", "--agent=PSRL", "--problem=chain:size=10", "--out=out", "--runs={0}", "--episodes={1}"],
 }
 
 
@@ -82,7 +85,23 @@ def startup():
     print(f"The command, 128 runs of 100 episodes: {first:.1f} s, then", ", ".join(f"{s:.1f}" for s in later))
 
 
+def coverage(population=50_000, trials=10_000, sizes=(10, 30, 100, 300, 1000)):
+    print(f"Per cent of {trials:,} samples whose 95% interval covers the mean of {population:,} runs, for {sizes} runs")
+    greedy, arms, rng = jp.agents.Greedy(), jp.priors.beta_bernoulli(3), np.random.default_rng(0)
+    for name, agent, problem, episodes in [
+        ("greedy, arms 0.8 and 0.4", greedy, jp.envs.bernoulli_bandit([0.8, 0.4]), 40),
+        ("greedy, arms 0.9, 0.8, 0.7", greedy, jp.envs.bernoulli_bandit([0.9, 0.8, 0.7]), 1000),
+        ("greedy, 3 uniform arms", greedy, arms, 1000),
+        ("greedy, chain 3", greedy, jp.envs.chain(3), 1000),
+        ("Thompson, 3 uniform arms", jp.agents.PSRL(), arms, 1000),
+    ]:
+        regret = jp.simulate(agent, problem, episodes=episodes, runs=population, record=[episodes]).regret.values[:, 0]
+        found = (jp.mean_interval(xr.DataArray(rng.choice(regret, (trials, n)), dims=("trial", "run"))) for n in sizes)
+        covered = (((x.low <= regret.mean()) & (regret.mean() <= x.high)).mean().item() for x in found)
+        print(f"  {name:28}" + "".join(f"{100 * share:6.1f}" for share in covered), flush=True)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (overhead, short, dask, memory, startup)}
+    parts = {part.__name__: part for part in (overhead, short, dask, memory, startup, coverage)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 TAIL = 1e-3
-POINTS = 400
+POINTS = 200
 
 
 def plot_posterior(belief: Prior, ax: "Axes | None" = None, state: int = 0, stage: int = 0) -> "Axes":
@@ -42,7 +42,8 @@ def plot_posterior(belief: Prior, ax: "Axes | None" = None, state: int = 0, stag
         laws = [stats.t(2 * a, mean, np.sqrt(b / (a * strength))) for mean, strength, a, b in parameters.T]
 
     # Each law adds its own points, so that a narrow peak is not missed.
-    x = np.unique([np.linspace(law.ppf(TAIL), law.isf(TAIL), POINTS) for law in laws if hasattr(law, "ppf")])
+    quantiles = [law.ppf(np.linspace(TAIL, 1 - TAIL, POINTS)) for law in laws if hasattr(law, "ppf")]
+    x = np.unique([(q, np.linspace(q[0], q[-1], POINTS)) for q in quantiles])
     ax, lines = _drawing.axes(ax), []
     for law, style in zip(laws, styles(), strict=False):
         if hasattr(law, "pdf"):

@@ -54,10 +54,9 @@ def to_csv(data: pd.DataFrame | xr.Dataset | xr.DataArray, path: str | os.PathLi
 def _row(result: xr.Dataset, level: float) -> dict[str, Any]:
     # The runs that have not stopped are the slow learners, so their regret would mislead.
     stopped = result.attrs.get("stop")
-    result = result.isel(run=result["learning_time" if stopped else "regret"].notnull().values)
-    row: dict[str, Any] = {"runs": result.sizes["run"]}
-    if not row["runs"]:
-        result = result.reindex(run=[0])
+    reached = result["learning_time" if stopped else "regret"].notnull().values
+    result = result.isel(run=reached) if reached.any() else result
+    row: dict[str, Any] = {"runs": int(reached.sum())}
     if not stopped:
         regret = mean_interval(result["regret"], level).rename(estimate="regret")
         row |= {name: regret[name].item() for name in ("regret", "stderr", "low", "high")}

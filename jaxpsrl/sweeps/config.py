@@ -60,8 +60,9 @@ def _group(group: str, tables: Any, base: Path) -> dict[str, Any]:
     build = functools.partial(catalogue.build_agent if group == "agents" else catalogue.build_problem, base=base)
     built = {}
     for name, table in tables.items():
-        with noting(f"This is {group[:-1]} {name!r}."):
-            built[name] = _member(build, table if table.keys() & set(SOURCES) else {"kind": name} | table)
+        named = not table.keys() & SOURCES
+        with noting(f"This is {group[:-1]} {name!r}." + " It sets no kind, so its name is its kind." * named):
+            built[name] = _member(build, {"kind": name} | table if named else table)
     return built
 
 

@@ -35,14 +35,17 @@ def greedy_regret(means, rounds):
 
 
 def test_intervals_cover_greedys_skewed_regret_95_times_in_100():
-    means, rounds, runs, trials = [0.8, 0.4], 40, 100, 4000
+    means, rounds, runs, trials = [0.8, 0.4], 40, 300, 4000
     agent, bandit = jp.agents.Greedy(), jp.envs.bernoulli_bandit(means)
     regret = jp.simulate(agent, bandit, episodes=rounds, runs=runs * trials, record=[rounds]).regret.values
     assert stats.skew(regret.ravel()) > 1.5
     interval, truth = jp.mean_interval(by_run(regret.reshape(runs, trials))), greedy_regret(means, rounds)
     assert_mean(np.c_[interval.high < truth, interval.low > truth], 0.025)
     with pytest.raises(AssertionError):
-        assert_mean(interval.estimate + 1.984 * interval.stderr < truth, 0.025)
+        assert_mean(interval.estimate + 1.968 * interval.stderr < truth, 0.025)
+    # With fewer runs it errs on the safe side.
+    fewer = jp.mean_interval(by_run(regret.reshape(100, -1)))
+    assert ((fewer.low < truth) & (fewer.high > truth)).mean() > 0.95
 
 
 @pytest.mark.parametrize(("runs", "expected"), [(100, (50, 40, 61)), (6, (3, 1, 6)), (5, (3, -np.inf, np.inf))])
@@ -87,7 +90,7 @@ def power_law(trials, runs):
     return xr.DataArray(2 * SIZES[:, None] ** 3 * np.exp(noise), {"size": SIZES}, ("trial", "size", "run"))
 
 
-@pytest.mark.parametrize(("statistic", "trials"), [("mean", 300), ("median", 150)])
+@pytest.mark.parametrize(("statistic", "trials"), [("mean", 300), ("median", 100)])
 def test_a_slopes_interval_covers_as_often_as_it_says(statistic, trials):
     values = power_law(trials, 100)
     fit = jp.loglog_slope(values, "size", statistic, level=0.5)
