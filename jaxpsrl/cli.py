@@ -74,7 +74,7 @@ def report(
     out: Annotated[Path | None, Option(help="Where the files go; FOLDER/report by default.")] = None,
     level: Annotated[float, Option(help="The confidence of the intervals.")] = 0.95,
 ) -> None:
-    """Print a sweep's summary, and write it as CSV, with a figure for each problem."""
+    """Print a sweep's summary, and write it as CSV, with figures."""
     out = out or folder / "report"
     print(reports.text(reports.write(folder, out, level)))
     print(f"Wrote summary.csv and the figures to {out}")

@@ -58,7 +58,7 @@ def test_a_file_from_windows_gives_what_python_gives_and_a_report():
     table = pd.read_csv("a b/out/report/summary.csv")
     assert table.agent.tolist() == ["psrl", "'=ε/$1$ epsilon=0", "'=ε/$1$ epsilon=0.1"]
     np.testing.assert_allclose(table.regret, expected.regret[..., -1].mean("run").values.ravel()[1:])
-    assert plt.imread("a b/out/report/regret-1-x.png").ndim == 3
+    assert plt.imread("a b/out/report/1-regret-x.png").ndim == 3
 
 
 def test_flags_and_an_own_mdp():

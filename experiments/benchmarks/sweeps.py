@@ -17,11 +17,12 @@ import xarray as xr
 import jaxpsrl as jp
 
 CALL = "import jaxpsrl as jp; agent, chain = jp.agents.PSRL(), jp.envs.chain(10); size = dict(runs={}, episodes={}); "
+FLAGS = "--agent=PSRL", "--problem=chain:size=10", "--out=out", "--runs={0}", "--episodes={1}"
 WAYS = {
     "simulate": ["-c", CALL + "jp.simulate(agent, chain, **size)"],
     "sweep": ["-c", CALL + "jp.sweep(dict(a=agent), dict(p=chain), out='out', **size)"],
     "Study.run": ["-c", CALL + "jp.sweeps.Study(dict(a=agent), dict(p=chain), **size).run('out')"],
-    "command": ["-m", "jaxpsrl", "run", "--agent=PSRL", "--problem=chain:size=10", "--out=out", "--runs={0}", "--episodes={1}"],
+    "command": ["-m", "jaxpsrl", "run", *FLAGS],
 }
 
 

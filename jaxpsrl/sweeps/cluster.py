@@ -7,20 +7,46 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import jax
+import jaxlib
 from tqdm import tqdm
 
+from jaxpsrl.simulation import chunks
 from jaxpsrl.simulation.runner import Player
+from jaxpsrl.simulation.simulate import Request
+from jaxpsrl.sweeps import checkpoints
 from jaxpsrl.sweeps.legs import Chunk, Leg
 
 SPARE_LEGS = 256  # waiting for a thread, so that an adaptive cluster sees a reason to grow
 RECOUNT_SECONDS = 5.0
 
 
+class Machine:
+    """Where runs are played: here, or on a client's workers, which may have another kind of device."""
+
+    def __init__(self, client: Any = None) -> None:
+        if client is not None and not hasattr(client, "nthreads"):
+            raise TypeError(f"client must be a distributed.Client, such as Client(address), not {client!r:.60}.")
+        self.client = client
+        self.width, self.software = functools.cache(self._width), functools.cache(lambda: self._ask(_software))
+
+    def _width(self, request: Request, runs: int) -> int:
+        return self._ask(functools.partial(chunks.chunk_width, request.agent, request.problem.sizes, runs))
+
+    def _ask(self, question: Callable[[], Any]) -> Any:
+        return question() if self.client is None else self.client.submit(question, pure=False).result()
+
+
+def _software() -> dict[str, str]:
+    versions = {"jaxpsrl": checkpoints.release(), "jax": jax.__version__, "jaxlib": jaxlib.__version__}
+    return versions | {"device": jax.local_devices()[0].device_kind}
+
+
 def run_all(client: Any, cells: Iterable[tuple[Callable[[], Player], list[Chunk]]], bar: tqdm) -> None:
     from distributed import as_completed
 
     # A player is a task, not scattered data, so that Dask can make it again when a worker dies.
-    def chunks() -> Iterator[tuple[Any, Chunk]]:
+    def every_chunk() -> Iterator[tuple[Any, Chunk]]:
         for make_player, missing in cells:
             yield from zip(itertools.repeat(client.submit(make_player, pure=False)), missing)
 
@@ -31,7 +57,7 @@ def run_all(client: Any, cells: Iterable[tuple[Callable[[], Player], list[Chunk]
         finished.add(future)
 
     playing: dict[Any, tuple[Any, Chunk, int]] = {}
-    waiting, finished = chunks(), as_completed(loop=client.loop)
+    waiting, finished = every_chunk(), as_completed(loop=client.loop)
     counted, room = -math.inf, 0
     try:
         while True:

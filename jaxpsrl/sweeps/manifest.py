@@ -9,12 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import jax
-import jaxlib
 from filelock import FileLock
 
 from jaxpsrl.simulation.simulate import EVERY_EPISODE_UNTIL, default_record
-from jaxpsrl.sweeps import checkpoints, files
+from jaxpsrl.sweeps import files
 from jaxpsrl.sweeps.specification import difference, digest
 
 FORMAT = 1
@@ -64,7 +62,7 @@ def update(folder: Path, change: Callable[[Manifest | None], Manifest]) -> Manif
     return new
 
 
-def joined(folder: Path, stored: Manifest | None, asked: Manifest) -> Manifest:
+def joined(folder: Path, stored: Manifest | None, asked: Manifest, software: dict[str, str]) -> Manifest:
     """What the folder holds with the request added, but for its series. A different specification is refused."""
     new = copy.deepcopy(stored) if stored else {"format": FORMAT, "software": [], **copy.deepcopy(asked), "series": []}
 
@@ -87,8 +85,7 @@ def joined(folder: Path, stored: Manifest | None, asked: Manifest) -> Manifest:
     # A default record's last episode is off the grid. Without it, an extended sweep looks like one made in one go.
     is_default = shorter == default_record(shorter[-1]).tolist() and shorter[-1] > EVERY_EPISODE_UNTIL
     new["record"] = sorted({*longer, *(shorter[:-1] if is_default else shorter)})
-    software = {"jaxpsrl": checkpoints.release(), "jax": jax.__version__, "jaxlib": jaxlib.__version__}
-    if (software := software | {"device": jax.local_devices()[0].device_kind}) not in new["software"]:
+    if software not in new["software"]:
         new["software"].append(software)
     return new
 

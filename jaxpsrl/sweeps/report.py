@@ -1,11 +1,13 @@
-"""A folder as a table and figures, for the command line. It reads one problem at a time."""
+"""A folder as a table and figures, for the command line. It reads only what each of them needs."""
 
+import functools
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from jaxpsrl.analysis import _drawing, plot_regret, summary, to_csv
+from jaxpsrl.analysis import _drawing, plot_heatmap, plot_regret, plot_scaling, summary, to_csv
 from jaxpsrl.sweeps import files, loading
 from jaxpsrl.sweeps.manifest import Manifest
 
@@ -14,7 +16,7 @@ FIGURE_KINDS = ("png", "pdf")
 
 def table(folder: Path, manifest: Manifest, level: float = 0.95) -> pd.DataFrame:
     """The summary at the last episode."""
-    return summary(loading.dataset(folder, manifest | {"record": manifest["record"][-1:]}, flat=True), level=level)
+    return summary(loading.dataset(folder, _at_the_end(manifest), flat=True), level=level)
 
 
 def text(rows: pd.DataFrame) -> str:
@@ -22,18 +24,48 @@ def text(rows: pd.DataFrame) -> str:
 
 
 def write(folder: Path, out: Path, level: float) -> pd.DataFrame:
-    """Write the summary, and for each problem the regret curves of its agents."""
+    """Write the summary and the figures."""
     from matplotlib.figure import Figure
 
     manifest = loading.stored(folder)
     rows = table(folder, manifest, level)
     out.mkdir(parents=True, exist_ok=True)
     to_csv(rows, out / "summary.csv")
-    for number, (problem, entry) in enumerate(manifest["problems"].items(), 1):
-        result = loading.dataset(folder, manifest | {"problems": {problem: entry}}, flat=True)
-        height = max(4, 0.2 * len(manifest["agents"]) + 1)
-        figure: Any = Figure((9 if len(manifest["agents"]) > _drawing.LEGEND_ROWS else 6, height), layout="constrained")
-        plot_regret(result, figure.add_subplot(), level).set_title(problem, **_drawing.AS_TYPED)
-        for kind in FIGURE_KINDS:
-            figure.savefig(out / f"regret-{number}-{files.slug(problem)}.{kind}", dpi=200)
+    agents = len(manifest["agents"])
+    for number, (kind, title, draw) in enumerate(_figures(folder, manifest, level), 1):
+        has_long_legend = agents > _drawing.LEGEND_ROWS and kind != "grid"
+        figure = Figure((10, max(4, 0.2 * agents + 1)) if has_long_legend else (6, 4), layout="constrained")
+        draw(ax=figure.add_subplot()).set_title(title, **_drawing.AS_TYPED)
+        for suffix in FIGURE_KINDS:
+            figure.savefig(out / f"{number}-{kind}-{files.slug(title)}.{suffix}", dpi=200)
     return rows
+
+
+def _figures(folder: Path, manifest: Manifest, level: float) -> Iterator[tuple[str, str, Callable[..., Any]]]:
+    """Each problem's curves, a heat map for each grid of agents in two parameters, and scaling for a grid of sizes."""
+    end = _at_the_end(manifest)
+    name, statistic = ("regret", "mean") if manifest["threshold"] is None else ("learning_time", "median")
+    for label, entry in manifest["problems"].items():
+        problem = {"problems": {label: entry}}
+        if not manifest["stop"]:
+            curves = loading.dataset(folder, manifest | problem, flat=True)
+            yield "regret", label, functools.partial(plot_regret, curves, level=level)
+        for agent, members, (x, y) in _grids(manifest["agents"], 2):
+            values = loading.dataset(folder, end | problem | {"agents": members}, flat=False)[name]
+            yield "grid", f"{agent} on {label}", functools.partial(plot_heatmap, values, x, y, statistic=statistic)
+    for label, members, (dim,) in _grids(manifest["problems"], 1):
+        sizes = [entry["setting"][dim] for entry in members.values()]
+        if all(not isinstance(size, str) and size > 0 for size in sizes):
+            values = loading.dataset(folder, end | {"problems": members}, flat=True)[name]
+            values = values.assign_coords(problem=sizes).rename(problem=dim)
+            yield "scaling", label, functools.partial(plot_scaling, values, dim, statistic=statistic, level=level)
+
+
+def _grids(entries: dict[str, Any], parameters: int) -> Iterator[tuple[str, dict[str, Any], list[str]]]:
+    for name, setting in {entry["name"]: entry["setting"] for entry in entries.values()}.items():
+        if len(setting) == parameters:
+            yield name, {label: entry for label, entry in entries.items() if entry["name"] == name}, list(setting)
+
+
+def _at_the_end(manifest: Manifest) -> Manifest:
+    return manifest | {"record": manifest["record"][-1:]}

@@ -7,15 +7,16 @@ import jax
 from jaxpsrl._record import Record
 from jaxpsrl.agents import Task
 from jaxpsrl.priors import Prior
-from jaxpsrl.simulation import chunks
 from jaxpsrl.simulation.simulate import Request
+from jaxpsrl.sweeps.cluster import Machine
 from jaxpsrl.sweeps.specification import describe
 
 
-def serves(series: dict[str, Any], request: Request) -> bool:
+def serves(series: dict[str, Any], request: Request, machine: Machine) -> bool:
     """The stored width stands, whatever this machine would choose, unless the number of runs calls for another."""
-    width = chunks.chunk_width(request.agent, request.problem.sizes, series["runs"])
-    return (request.runs <= series["runs"] or width == request.width) and _plays_alike(request, series["episodes"])
+    runs = series["runs"]
+    fits = request.runs <= runs or machine.width(request, runs) == machine.width(request, request.runs)
+    return fits and _plays_alike(request, series["episodes"])
 
 
 def _plays_alike(request: Request, episodes: int) -> bool:

@@ -3,6 +3,7 @@
 A description is only ever compared. Nothing is built from it.
 """
 
+import dis
 import functools
 import hashlib
 import json
@@ -18,6 +19,8 @@ from jaxpsrl._record import Record
 
 LIBRARIES = sys.stdlib_module_names | {"jax", "jaxlib", "jaxpsrl", "ml_dtypes", "numpy", "optax", "scipy"}
 LISTED_ENTRIES = 8
+_PRIVATE = ("__", "_abc_")
+_GLOBALS, _ATTRIBUTES = ("LOAD_GLOBAL", "LOAD_NAME"), ("LOAD_ATTR", "LOAD_METHOD")
 
 
 def describe(value: Any) -> Any:
@@ -112,12 +115,10 @@ class _Describer:
         else:
             parts = [cell.cell_contents for cell in value.__closure__ or ()]
             if not in_library(module):
-                read = list(_read_by(sorted(_names(value.__code__)), value.__globals__, ()))
+                names, attributes = (sorted(_loaded(value.__code__, kinds)) for kinds in (_GLOBALS, _ATTRIBUTES))
+                read = list(_read(value.__globals__, names, attributes, ()))
                 parts += [value.__code__, value.__defaults__, value.__kwdefaults__, read]
         return {"name": name, "code": digest(self.describe(parts))}
-
-
-_PRIVATE = ("__", "_abc_")
 
 
 def _array(value: Any) -> dict[str, Any]:
@@ -139,14 +140,15 @@ def _state(value: Any) -> dict[str, Any]:
     return {"state": parts if isinstance(parts, str) else [list(x) if isinstance(x, Iterator) else x for x in parts]}
 
 
-def _names(code: types.CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(x) for x in code.co_consts if isinstance(x, types.CodeType)))
+def _loaded(code: types.CodeType, kinds: tuple[str, ...]) -> set[str]:
+    names = {instruction.argval for instruction in dis.get_instructions(code) if instruction.opname in kinds}
+    return names.union(*(_loaded(x, kinds) for x in code.co_consts if isinstance(x, types.CodeType)))
 
 
-def _read_by(names: list[str], scope: dict[str, Any], opened: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
-    """The globals with these names, and the same in any of the user's modules among them."""
+def _read(scope: dict[str, Any], names: list[str], attributes: list[str], opened: tuple[Any, ...]) -> Iterator[Any]:
+    """The globals with these names, and these attributes of any of the user's modules among them."""
     for name in names:
         if name in scope and not name.startswith("__"):
             yield name, (value := scope[name])
             if isinstance(value, types.ModuleType) and not in_library(value.__name__) and value not in opened:
-                yield from _read_by(names, vars(value), (*opened, value))
+                yield from _read(vars(value), attributes, attributes, (*opened, value))

@@ -127,8 +127,7 @@ class Study:
         """Play what the folder lacks. Returns the part of its manifest that this request covers."""
         folder, (index, shards) = Path(out).expanduser(), _checked_shard(shard)
         seconds = float(_checks.bounded("checkpoint_seconds", checkpoint_seconds, least=0))
-        if client is not None and not hasattr(client, "nthreads"):
-            raise TypeError(f"client must be a distributed.Client, such as Client(address), not {client!r:.60}.")
+        machine = cluster.Machine(client)
         players: dict[tuple[Cell, int], runner.Player] = {}
 
         def player(cell: Cell, width: int) -> runner.Player:
@@ -138,10 +137,12 @@ class Study:
         # Whatever is new is prepared and traced first, so that a bad cell is refused now, with the folder untouched.
         stored = manifests.read(folder)
         known = {series["folder"] for series in stored["series"]} if stored else set()
-        for cell, series in self._series(self._joined(folder, stored)).items():
+        for cell, series in self._series(self._joined(folder, cluster.Machine(), stored)).items():
             if series["folder"] not in known:
                 players[cell, series["width"]] = player(cell, series["width"])
-        manifest = manifests.update(folder, functools.partial(self._joined, folder))
+        if client is not None:
+            self._joined(folder, machine, stored)  # waits for a worker, which must not happen under the folder's lock
+        manifest = manifests.update(folder, functools.partial(self._joined, folder, machine))
 
         chosen, wanted = self._series(manifest), np.array(self.asked["record"])
         record = np.union1d(wanted, np.minimum(manifest["record"], wanted[-1]))
@@ -167,14 +168,15 @@ class Study:
                 cluster.run_all(client, tasks, bar)
         return self.asked | {"series": list(chosen.values())}
 
-    def _joined(self, folder: Path, stored: Manifest | None) -> Manifest:
+    def _joined(self, folder: Path, machine: cluster.Machine, stored: Manifest | None) -> Manifest:
         """The manifest with this request in it. Of a cell's series, the one that serves the request comes last."""
-        manifest = manifests.joined(folder, stored, self.asked)
+        manifest = manifests.joined(folder, stored, self.asked, machine.software())
         for cell, request in self.requests.items():
             places = [i for i, series in enumerate(manifest["series"]) if (series["agent"], series["problem"]) == cell]
-            place = next((i for i in reversed(places) if serves(manifest["series"][i], request)), None)
+            place = next((i for i in reversed(places) if serves(manifest["series"][i], request, machine)), None)
             if place is None:
-                manifest["series"].append(manifests.new_series(*cell, request.width, request.runs, request.episodes))
+                width = machine.width(request, request.runs)
+                manifest["series"].append(manifests.new_series(*cell, width, request.runs, request.episodes))
                 continue
             series = manifest["series"][place]
             series["runs"] = max(series["runs"], request.runs)

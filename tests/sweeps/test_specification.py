@@ -84,8 +84,9 @@ def test_any_change_to_a_users_agent_shows(change):
     assert described(SOURCE.replace(*change)) != described(SOURCE)
 
 
-def test_comments_and_the_process_do_not_show():
-    code = f"\n# moved down\n{SOURCE}\nimport json; print(json.dumps(jp.sweeps.specification.describe(agent)))"
+def test_comments_unused_globals_and_the_process_do_not_show():
+    code = f"\n# moved down\n{SOURCE}\ntanh = 1; import json\n"
+    code += "print(json.dumps(jp.sweeps.specification.describe(agent)))"
     environment = os.environ | {"PYTHONHASHSEED": "7"}
     printed = subprocess.run([sys.executable, "-c", code], env=environment, stdout=subprocess.PIPE, check=True).stdout
     assert printed.decode().strip() == described(SOURCE)
