@@ -45,6 +45,7 @@ class Player:
 
     def __init__(self, job: loop.Job, width: int, member_runs: int | None) -> None:
         self.job, self.width, self.member_runs, self.pace = job, width, member_runs, 1
+        self.placed: dict[Any, loop.Job] = {}
         self.room = max(1, SEGMENT_EPISODES // job.problem.horizon) if "trajectories" in job.keep else SEGMENT_EPISODES
         start, advance = _programs(jax.default_backend())
         world, chunk = start.eval_shape(job, *self._numbers(range(1)))
@@ -55,9 +56,10 @@ class Player:
     ) -> tuple[int, loop.Runs]:
         """Play to the last episode of `results`, or until `tick` says no. Returns the `done` and `saved` to go on."""
         start, advance = _programs(jax.default_backend())
-        job, saved = jax.device_put((self.job, saved), device)
+        if (job := self.placed.get(device)) is None:
+            job = self.placed[device] = jax.device_put(self.job, device)
         world, chunk = start(job, *self._numbers(span))
-        chunk, last, going = saved or chunk, int(results.record[-1]), True
+        chunk, last, going = jax.device_put(saved, device) if saved else chunk, int(results.record[-1]), True
         while done < last and going:
             if chunk.stopped(len(span)):
                 count = last - done
