@@ -36,10 +36,12 @@ def unpack(packed: bytes, like: Runs) -> Runs | None:
 
     def leaf(wanted: Any) -> Any:
         nonlocal offset
-        plain = jax.eval_shape(jax.random.key_data, wanted) if _is_key(wanted) else wanted
-        array = np.frombuffer(content, plain.dtype, plain.size, offset).reshape(plain.shape).copy()
+        if _is_key(wanted):
+            keys = jnp.zeros(wanted.shape, wanted.dtype)
+            return jax.random.wrap_key_data(leaf(jax.random.key_data(keys)), impl=jax.random.key_impl(keys))
+        array = np.frombuffer(content, wanted.dtype, wanted.size, offset).reshape(wanted.shape).copy()
         offset += array.nbytes
-        return jax.random.wrap_key_data(jnp.asarray(array), dtype=wanted.dtype) if _is_key(wanted) else array
+        return array
 
     return jax.tree.map(leaf, like)
 
