@@ -2,27 +2,27 @@
 
 from jaxpsrl import agents, envs, priors, random
 from jaxpsrl.adaptive import BayesSolution, bayes_optimal, gittins_index
-from jaxpsrl.analysis import mean_interval, plot_regret, worst_case_regret
+from jaxpsrl.analysis import (
+    learning_time,
+    loglog_slope,
+    mean_interval,
+    paired_difference,
+    plot_heatmap,
+    plot_posterior,
+    plot_regret,
+    plot_scaling,
+    plot_visits,
+    quantile_interval,
+    summary,
+    to_csv,
+    worst_case_regret,
+)
 from jaxpsrl.mdp import MDP, Step, Trajectory, make_mdp, stack
 from jaxpsrl.planning import Solution, evaluate, solve
 from jaxpsrl.simulation import simulate
-from jaxpsrl.analysis import learning_time, loglog_slope, paired_difference, plot_heatmap, plot_posterior, plot_scaling, plot_visits, quantile_interval, summary, to_csv
 from jaxpsrl.sweeps import grid, load, sweep
 
 __all__ = [
-    "learning_time",
-    "loglog_slope",
-    "paired_difference",
-    "plot_heatmap",
-    "plot_posterior",
-    "plot_scaling",
-    "plot_visits",
-    "quantile_interval",
-    "summary",
-    "to_csv",
-    "grid",
-    "load",
-    "sweep",
     "MDP",
     "BayesSolution",
     "Solution",
@@ -33,13 +33,26 @@ __all__ = [
     "envs",
     "evaluate",
     "gittins_index",
+    "grid",
+    "learning_time",
+    "load",
+    "loglog_slope",
     "make_mdp",
     "mean_interval",
+    "paired_difference",
+    "plot_heatmap",
+    "plot_posterior",
     "plot_regret",
+    "plot_scaling",
+    "plot_visits",
     "priors",
+    "quantile_interval",
     "random",
     "simulate",
     "solve",
     "stack",
+    "summary",
+    "sweep",
+    "to_csv",
     "worst_case_regret",
 ]

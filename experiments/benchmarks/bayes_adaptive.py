@@ -42,7 +42,7 @@ def search(name: str, simulations: int, runs: int) -> None:
     )
     print(
         f"{name:13} {runs:4} runs: reward {reward.estimate:5.1f} ± {reward.stderr:.1f} against "
-        f"{their_rewards.get(simulations)}; {rate:9,.0f} simulations a core-second, {rate / their_rate:.2f} times theirs",
+        f"{their_rewards.get(simulations)}; {rate:9,.0f} simulations a core-second ({rate / their_rate:.2f}x)",
         flush=True,
     )
 

@@ -132,7 +132,7 @@ def bayes_optimal(prior: Prior, *, episodes: int = 1, max_gib: float = MAX_GIB) 
     start_columns[beliefs.starts] = np.arange(len(beliefs.starts))
     states, rewards = (x.reshape(*sizes.pairs, -1) for x in beliefs.outcomes)
     tables = values, gaps, successors, states.astype(np.int32), rewards.astype(np.float32), start_columns
-    return BayesSolution(float(future[0]), first_q, BayesPolicy(*tables, random_start), prior, episodes)  # type: ignore[call-arg, arg-type]
+    return BayesSolution(float(future[0]), first_q, BayesPolicy(*tables, random_start), prior, episodes)  # type: ignore[arg-type]
 
 
 def _backup(layer: Layer, nodes: slice, future: np.ndarray, beliefs: Statistics, sizes: Sizes) -> np.ndarray:

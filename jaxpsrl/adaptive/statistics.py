@@ -73,9 +73,9 @@ class Counts(Statistics):
         sizes, belief, count = prior.sizes, prior.rewards, math.prod(prior.sizes.pairs)
 
         def by_pair(x: Any) -> np.ndarray:
-            return np.broadcast_to(np.float64(x), sizes.pairs).ravel()
+            return np.broadcast_to(np.asarray(x, float), sizes.pairs).ravel()
 
-        alpha = np.float64(prior.transitions.posterior).reshape(count, -1)
+        alpha = np.asarray(prior.transitions.posterior, float).reshape(count, -1)
         successors = _listed(alpha > 0)
         self.alpha = np.where(successors >= 0, np.take_along_axis(alpha, successors, 1), 0)
         self.beta, paid = None, np.array([np.nan])
@@ -93,7 +93,7 @@ class Counts(Statistics):
         self.reward_columns = 1 + counted.sum() + np.arange(0 if self.beta is None else 2 * count).reshape(count, -1)
         self.root = np.zeros(1 + counted.sum() + self.reward_columns.size, np.min_scalar_type(steps))
         self.starts = np.flatnonzero(prior.initial)
-        self.initial = _normalised(np.float64(prior.initial)[self.starts])
+        self.initial = _normalised(np.asarray(prior.initial, float)[self.starts])
 
     def predict(self, rows: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         def posterior(prior: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -132,8 +132,11 @@ class Weights(Statistics):
 
     def __init__(self, prior: Mixture) -> None:
         mdps, shape = prior.members, (len(prior.log_weights), math.prod(prior.sizes.pairs), -1)
-        p, std = _normalised(np.float64(mdps.transitions).reshape(shape)), np.float64(mdps.reward_std).reshape(shape)
-        means = np.float64(mdps.rewards if mdps.move_rewards is None else mdps.move_rewards).reshape(shape)
+        p, std = (
+            _normalised(np.asarray(mdps.transitions, float).reshape(shape)),
+            np.asarray(mdps.reward_std, float).reshape(shape),
+        )
+        means = np.asarray(mdps.rewards if mdps.move_rewards is None else mdps.move_rewards, float).reshape(shape)
         means = np.broadcast_to(means, p.shape)
         self.means = (p * means).sum(2).T
         if mdps.bernoulli:
@@ -147,9 +150,9 @@ class Weights(Statistics):
         self.outcomes = Outcomes(np.where(listed >= 0, listed // chances.shape[-1], -1), rewards)
         self.likelihood = np.moveaxis(np.take_along_axis(likelihood, listed[None], 2) * (listed >= 0), 0, -1)
         self.starts = np.flatnonzero(np.any(mdps.initial, 0))
-        self.initial = _normalised(np.float64(mdps.initial)[:, self.starts]).T
+        self.initial = _normalised(np.asarray(mdps.initial, float)[:, self.starts]).T
         self.evidence, self.start_evidence = _log_units(self.likelihood), _log_units(self.initial)
-        log_weights = np.float64(prior.log_weights)
+        log_weights = np.asarray(prior.log_weights, float)
         self.root = _rebased(np.maximum(log_weights / LOG_UNIT, RULED_OUT).astype(np.int64)[None])[0]
 
     def predict(self, rows: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

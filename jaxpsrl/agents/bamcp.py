@@ -59,7 +59,7 @@ class BAMCP(ChunkStepAgent, BayesianAgent):
         return self.replace(room=2 ** (depth - 1).bit_length())
 
     def scratch_words(self, sizes: Sizes) -> int:
-        return self.simulations * (2 * sizes.actions + 8) + self.room * math.prod(sizes.pairs)
+        return self.simulations * (2 * sizes.actions + 8) + max(self.room, 128) * math.prod(sizes.pairs)
 
     def init(self, task: Task) -> Searcher:
         require_prepared(self, self.room > 0)

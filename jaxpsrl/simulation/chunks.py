@@ -24,13 +24,16 @@ def largest_array(sizes: Sizes) -> int:
 
 def working_bytes(agent: Agent, sizes: Sizes, width: int) -> int:
     """A generous estimate for one chunk."""
-    return 4 * (WORKING_COPIES * largest_array(_load(agent, sizes)) + 2 * _scratch(agent, sizes)) * width
+    scratch = _scratch(agent, sizes)
+    if scratch * width > MOST_FLOATS:
+        raise ValueError(f"The agent's search needs tables of over {MOST_FLOATS:,} entries, the limit.")
+    return 4 * (WORKING_COPIES * largest_array(_load(agent, sizes)) + 2 * scratch) * width
 
 
 def chunk_width(agent: Agent, sizes: Sizes, runs: int) -> int:
     """Runs in a chunk. XLA may round differently at another width, so it follows from the shape, but for a few runs."""
     load = _load(agent, sizes)
-    if largest_array(load) + _scratch(agent, sizes) > MOST_FLOATS:
+    if largest_array(load) > MOST_FLOATS:
         raise ValueError(f"A model with {sizes} needs a table of over {MOST_FLOATS:,} entries, the limit.")
     width = _cpu_width(load) if jax.default_backend() == "cpu" else _power_of_two(2**27 / largest_array(load), 2**14)
     if scratch := _scratch(

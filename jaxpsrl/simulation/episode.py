@@ -39,7 +39,7 @@ def _replan(learner: Any, world: World, state: Any, for_plan: Stream, for_world:
     """With no policy to evaluate, regret is the sum of the gaps V* - Q* along the path, which has the same mean."""
     luck = world.luck(for_world)
 
-    def step(carry: tuple[Any, Array], stage: Array) -> tuple[tuple[Any, Array], tuple[Trajectory, Array]]:
+    def step(carry: tuple[Any, Array], stage: Array) -> tuple[tuple[Any, Array], Any]:
         state, position = carry
         action = settle(learner.decide_runs(state, stage, position, for_plan.child(stage)).action)
         valid = (action >= 0) & (action < world.sizes.actions)

@@ -95,20 +95,23 @@ class Request:
         self.batch = problem.batch_shape if isinstance(problem, MDP) else ()
         self.members = self.batch[0] if self.batch else 1
 
-        total = self.members * self.runs
-        self.width = chunks.chunk_width(agent, problem.sizes, total)
-        at_once = min(runner.worker_count(), -(-total // self.width))
-        working = chunks.working_bytes(agent, problem.sizes, self.width) * at_once
-        _checks.fits_in_memory(f"Simulating {problem.sizes}", working, "Use a smaller model.")
+        self.width = chunks.chunk_width(agent, problem.sizes, self.members * self.runs)
+        self._require_room(agent, self.width)
         agent.check(problem)
 
     def player(self, width: int) -> runner.Player:
         agent, problem = self.agent.prepare(self.problem, self.episodes), self.problem
+        self._require_room(agent, width)  # only now does a search know its depth
         key = jax.random.wrap_key_data(jnp.array(divmod(self.seed, 2**32), jnp.uint32), impl="threefry2x32")
         successors = list_successors(problem) if isinstance(problem, MDP) and not self.batch else None
         threshold = None if self.threshold is None else jnp.float32(self.threshold)
         job = Job(agent, problem, jnp.int32(self.episodes), key, successors, self.keep, threshold, self.stop)
         return runner.Player(jax.tree.map(jnp.asarray, job), width, self.runs if self.batch else None)
+
+    def _require_room(self, agent: Agent, width: int) -> None:
+        at_once = min(runner.worker_count(), -(-self.members * self.runs // width))
+        working = chunks.working_bytes(agent, self.problem.sizes, width) * at_once
+        _checks.fits_in_memory(f"Simulating {self.problem.sizes}", working, "Use a smaller model.")
 
 
 def default_record(episodes: int) -> np.ndarray:
