@@ -5,8 +5,13 @@ from jaxpsrl.analysis import mean_interval, plot_regret, worst_case_regret
 from jaxpsrl.mdp import MDP, Trajectory, make_mdp, stack
 from jaxpsrl.planning import Solution, evaluate, solve
 from jaxpsrl.simulation import simulate
+from jaxpsrl.tuning import bayes_regret, plot_tuning, regret_gradient, tune
 
 __all__ = [
+    "bayes_regret",
+    "plot_tuning",
+    "regret_gradient",
+    "tune",
     "MDP",
     "Solution",
     "Trajectory",

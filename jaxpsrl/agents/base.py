@@ -21,10 +21,14 @@ from jaxpsrl.random._stream import Stream, as_stream
 
 @dataclass(frozen=True, eq=False)
 class Plan(Record):
-    """A policy, (H, S) actions or (H, S, A) probabilities, and the total reward that the agent imagines it earns."""
+    """A policy, (H, S) actions or (H, S, A) probabilities, and the total reward that the agent imagines it earns.
+
+    `draw` holds the random numbers that a built-in agent planned on. The gradient of regret needs their score.
+    """
 
     policy: Array
     value: Array
+    draw: Any = None
 
 
 class Agent(Record, ABC):
@@ -120,7 +124,7 @@ def number(default: float, least: float = 0, most: float = _checks.LARGEST) -> A
             raise ValueError(f"{name} must be one number, but has shape {array.shape}.")
         return jnp.array(array, jnp.float32)
 
-    return dataclasses.field(default=default, metadata={"convert": convert})
+    return dataclasses.field(default=default, metadata={"convert": convert, "bounds": (least, most)})
 
 
 def count(default: int, least: int = 1) -> Any:

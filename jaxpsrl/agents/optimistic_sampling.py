@@ -34,13 +34,18 @@ class PseudoStateAgent(BayesianAgent):
     def tables_per_plan(self) -> int:
         return self.samples
 
+    def rows(self, state: Belief) -> Array:
+        """The Dirichlet parameters of every row, with the pseudo-state last."""
+        counts = state.posterior.transitions.counts.astype(jnp.float32)
+        return jnp.concatenate([counts, jnp.full_like(counts[..., :1, :], self.pseudo_count)], -2)
+
     def plan_runs(self, state: Belief, stream: Stream) -> Plan:
         for_transitions, for_rewards, for_ties = split(stream, 3)
         posterior, task = state.posterior, state.task
-        counts, shape = posterior.transitions.counts.astype(jnp.float32), (self.samples, *posterior.sizes.pairs)
-        alpha = jnp.concatenate([counts, jnp.full_like(counts[..., :1, :], self.pseudo_count)], -2)
-        p = dirichlet(for_transitions, alpha, (*shape, task.states + 1))[0]
-        rewards = task.to_unit(posterior.rewards.sample(for_rewards, shape).means)
+        shape = self.samples, *posterior.sizes.pairs
+        p, log_p = dirichlet(for_transitions, self.rows(state), (*shape, task.states + 1))
+        drawn = posterior.rewards.sample(for_rewards, shape)
+        rewards = task.to_unit(drawn.means)
         if state.staged:
             p, rewards = p.swapaxes(0, 1), rewards.swapaxes(0, 1)
         # The draws of one pair become so many actions, and the pseudo-state one more next state.
@@ -50,7 +55,8 @@ class PseudoStateAgent(BayesianAgent):
             values = settle(jnp.concatenate([values, steps_left(task, stage)[None] - 1]))
             return self.summarise(settle(rewards + settle(dynamics.expect(values)).reshape(rewards.shape)))
 
-        return greedy_plan(task, backup, (rewards, dynamics), state.staged, for_ties, cap=task.horizon)
+        plan = greedy_plan(task, backup, (rewards, dynamics), state.staged, for_ties, cap=task.horizon)
+        return plan.replace(draw=(log_p, drawn))
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,8 +30,9 @@ class PSRL(BayesianAgent):
 
     def plan_runs(self, state: Belief, stream: Stream) -> Plan:
         for_mdp, for_ties = split(stream)
-        best = solve(sample_runs(state.posterior, for_mdp), for_ties)
-        return Plan(best.policy, best.value)
+        mdp = sample_runs(state.posterior, for_mdp)
+        best = solve(mdp, for_ties)
+        return Plan(best.policy, best.value, mdp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,16 +47,21 @@ class GaussianPSRL(BayesianAgent):
 
     accepts = (Conjugate,)
 
+    def spreads(self, state: Belief) -> tuple[Array, Array]:
+        """The deviations of the two noises: scale σ, and scale / √a₀."""
+        posterior = state.posterior
+        of_rewards = posterior.rewards.deviation() / state.task.reward_scale
+        return self.scale * of_rewards, self.scale / jnp.sqrt(posterior.row_totals)
+
     def plan_runs(self, state: Belief, stream: Stream) -> Plan:
         def backup(values: Array, stage: Array, rewards: Array, dynamics: Dynamics, slope: Array) -> Array:
             return rewards + dynamics.mean(values) + (steps_left(state.task, stage) - 1) * slope
 
         for_noise, for_ties = split(stream)
-        posterior, (rewards, dynamics) = state.posterior, state.mean_model()
-        z = self.scale * normal(for_noise, (2, *posterior.sizes.pairs))
-        rewards += z[0] * posterior.rewards.deviation() / state.task.reward_scale
-        tables = rewards, dynamics, z[1] / jnp.sqrt(posterior.row_totals)
-        return greedy_plan(state.task, backup, tables, state.staged, for_ties)
+        (rewards, dynamics), (of_rewards, of_slope) = state.mean_model(), self.spreads(state)
+        z = normal(for_noise, (2, *state.posterior.sizes.pairs))
+        tables = rewards + z[0] * of_rewards, dynamics, z[1] * of_slope
+        return greedy_plan(state.task, backup, tables, state.staged, for_ties).replace(draw=z)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,16 +74,22 @@ class RLSVI(CountingAgent):
 
     scale: Any = number(1.0)
 
+    def spread(self, state: Experience) -> Array:
+        """The deviation of the noise, (H, S, A, runs)."""
+        share = 1 / (state.visits + 1)
+        left = jnp.arange(state.task.horizon, 0, -1, dtype=jnp.float32)[:, None, None, None]
+        return settle(self.scale * jnp.sqrt(share)) + left * settle(share)
+
     def plan_runs(self, state: Experience, stream: Stream) -> Plan:
         for_noise, for_ties = split(stream)
         task = state.task
-        noise = normal(for_noise, (task.horizon, task.states, task.actions))
+        z = normal(for_noise, (task.horizon, task.states, task.actions))
+        noise = settle(self.spread(state) * z)
 
-        def backup(values: Array, stage: Array, rewards: Array, dynamics: Dynamics, share: Array, std: Array) -> Array:
+        def backup(values: Array, stage: Array, rewards: Array, dynamics: Dynamics, share: Array) -> Array:
             uniform = settle(fold(jnp.add, values, 0) / task.states)
-            estimate = (1 - share) * (rewards + dynamics.mean(values)) + share * uniform
-            return estimate + (std + steps_left(task, stage) * share) * settle(at_stage(noise, stage))
+            return (1 - share) * (rewards + dynamics.mean(values)) + share * uniform + settle(at_stage(noise, stage))
 
-        share = 1 / (state.visits + 1)
-        tables = state.rewards, state.dynamics(), share, self.scale * jnp.sqrt(share)
-        return greedy_plan(task, backup, tables, task.sizes.stage_dependent, for_ties, cap=task.horizon)
+        tables = state.rewards, state.dynamics(), 1 / (state.visits + 1)
+        plan = greedy_plan(task, backup, tables, task.sizes.stage_dependent, for_ties, cap=task.horizon)
+        return plan.replace(draw=z)

@@ -1,0 +1,162 @@
+"""The score-function estimator, for one chunk of runs. Pure JAX; every array ends in the chunk's run axis.
+
+The gradient of a run is Σ_k (Δ_k - b_k) e_k, plus the derivative of each Δ_k through a smooth policy. The trace e_k sums
+the scores of all that was drawn before episode k was scored, and b_k is the mean regret of the chunk's other runs. That
+is each score times its regret-to-go, summed forwards, so no episode is stored or played twice.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxpsrl._arrays import Sum, fold, for_runs, settle, take
+from jaxpsrl.agents.base import ChunkAgent, Plan
+from jaxpsrl.mdp import MDP, Trajectory
+from jaxpsrl.priors import Conjugate
+from jaxpsrl.priors.base import Prior, sample_runs
+from jaxpsrl.priors.transitions import Dirichlet
+from jaxpsrl.random._stream import Stream, split
+from jaxpsrl.simulation import loop
+from jaxpsrl.simulation.episode import Episode, play_episode
+from jaxpsrl.simulation.world import World
+from jaxpsrl.tuning import rules, scores
+from jaxpsrl.tuning.leaves import by_path, sum_to, with_leaves
+
+REDUCTIONS = ("regret_to_go", "baseline", "integration")
+
+Terms = dict[str, Array]
+"""An array for each path of `rules.sources`."""
+
+
+def play_chunk(
+    job: loop.Job, run: Array, member: Array, paths: tuple[str, ...], reductions: frozenset[str]
+) -> tuple[Array, Terms]:
+    """Each run's regret and its estimate of the gradient. The regret is NaN if the agent's prior was contradicted."""
+    (world, runs), width, integrate = loop.start(job, run, member), len(run), "integration" in reductions
+    agent, rule = rules.learner(job.agent), rules.rule_for(rules.learner(job.agent))
+    of_agent = [path for path in paths if not path.startswith("problem.")]
+    of_noise = [path for path in paths if path in rules.NOISE]
+    problem = {"problem": for_runs(job.problem, width)}
+    truth, of_truth = _truth(job, problem, runs.stream, [path for path in paths if path not in of_agent], integrate)
+
+    def sources(state: Any) -> rules.Sources:
+        return {"agent": for_runs(agent, width), "state": state}
+
+    def centred(regret: Array) -> Array:
+        # Leaving a run out of its own baseline is the same as this factor.
+        return settle((regret - regret.mean()) * (width / (width - 1))) if "baseline" in reductions else regret
+
+    def step(number: Array, carry: tuple[Any, Sum, Terms, Terms]) -> tuple[Any, Sum, Terms, Terms]:
+        state, total, trace, gradient = carry
+        stream, of = runs.stream.child(number), sources(state)
+        if of_agent and rule.draw_score is None:
+            played, direct, after = _play_smooth(of, of_agent, world, stream)
+            gradient = _add(gradient, direct)
+        else:
+            played, after = play_episode(agent, world, state, stream), {}
+        if of_agent and (score := rule.draw_score):
+            draw = played.plan.draw
+            trace = _add(trace, _derive(lambda of: score(of["agent"], of["state"], draw, integrate), of, of_agent))
+        if "regret_to_go" in reductions:
+            gradient = _add(gradient, trace, centred(played.regret))
+        # Actions and rewards change only what is learned: the episode's own regret is exact.
+        after |= {path: scores.noise_score(truth, played.steps) for path in of_noise}
+        return played.state, total.add(played.regret), _add(trace, after), gradient
+
+    leaves = by_path(sources(runs.state) | problem)
+    zeros = jax.tree.map(jnp.zeros_like, _expanded(sources(runs.state) | problem, of_agent + of_noise))
+    state, total, trace, gradient = lax.fori_loop(
+        jnp.int32(0), job.episodes, step, (runs.state, Sum.zeros((width,)), zeros, zeros)
+    )
+    if "regret_to_go" not in reductions:
+        gradient = _add(gradient, trace, centred(total.value))
+    gradient = _add({path: jnp.zeros_like(x) for path, x in of_truth.items()} | gradient, of_truth, centred(total.value))
+    regret = jnp.where(_contradicted(state), jnp.nan, total.value)
+    return regret, {path: sum_to(gradient[path], leaves[path].shape) for path in paths}
+
+
+@dataclass(frozen=True, eq=False)
+class _PerRun(ChunkAgent):
+    """Plays as an agent whose numbers already have a run axis. Inside a function, the loop adds them no other."""
+
+    agent: Callable[[], Any]
+
+    def init(self, task: Any) -> Any:
+        return self.agent().init(task)
+
+    def plan_runs(self, state: Any, stream: Stream) -> Plan:
+        return self.agent().plan_runs(state, stream)
+
+    def update_runs(self, state: Any, trajectory: Trajectory, stream: Stream) -> Any:
+        return self.agent().update_runs(state, trajectory, stream)
+
+
+def _play_smooth(of: rules.Sources, paths: list[str], world: World, stream: Stream) -> tuple[Episode, Terms, Terms]:
+    """An episode, the derivative of its regret, and the score of its actions."""
+
+    def play(values: Terms) -> tuple[tuple[Array, Array], Episode]:
+        new = _substitute(of, values)
+        played = play_episode(_PerRun(lambda: new["agent"]), world, new["state"], stream)
+        taken = played.steps.pair_index(world.sizes._replace(stage_dependent=True))
+        return (played.regret, fold(jnp.add, jnp.log(take(played.plan.policy, taken)), 0)), played
+
+    (regret, _), pull, played = jax.vjp(play, _expanded(of, paths), has_aux=True)
+    one, zero = jnp.ones_like(regret), jnp.zeros_like(regret)
+    # The hyperparameters come back expanded, and the loop carries them as they were.
+    shapes = by_path({"state": of["state"]})
+    after = by_path({"state": played.state})
+    kept = {path: x for path, x in shapes.items() if x.shape != after[path].shape}
+    played = played.replace(state=with_leaves({"state": played.state}, kept)["state"])
+    return played, pull((one, zero))[0], pull((zero, one))[0]
+
+
+def _truth(job: loop.Job, of: rules.Sources, stream: Stream, paths: list[str], integrate: bool) -> tuple[Any, Terms]:
+    """The MDPs that `loop.start` made the world from, and their score."""
+    if not paths or not isinstance(job.problem, Prior):
+        return of["problem"], {}
+    truth: MDP = sample_runs(of["problem"], split(Stream(stream.words))[0])
+    return truth, _derive(lambda of: scores.mdp_score(of["problem"], truth, integrate), of, paths)
+
+
+def _derive(score: Callable[[rules.Sources], Array], of: rules.Sources, paths: list[str]) -> Terms:
+    return jax.grad(lambda values: score(_substitute(of, values)))(_expanded(of, paths))
+
+
+def _expanded(of: rules.Sources, paths: list[str]) -> Terms:
+    """Hyperparameters get an entry for each pair or move, so that the slow sum over them waits until the end."""
+    shapes = {}
+    for owner, prior in by_path(of, lambda x: isinstance(x, Prior)).items():
+        if isinstance(prior, Conjugate):
+            shapes |= dict.fromkeys(by_path({owner: {"rewards": prior.rewards}}), prior.rewards.visits.shape)
+            if isinstance(prior.transitions, Dirichlet):
+                shapes[f"{owner}.transitions.concentration"] = prior.transitions.counts.shape
+    leaves = by_path(of)
+    return {path: jnp.broadcast_to(leaves[path], shapes.get(path, leaves[path].shape)) for path in paths}
+
+
+def _substitute(of: rules.Sources, values: Terms) -> rules.Sources:
+    """A mixture's first log weights shift its present ones, which are then normalised. Other parameters never change."""
+    normalised = {path: x - _log_total(x) for path, x in values.items() if path.endswith(".log_weights")}
+    return with_leaves(of, values | normalised)
+
+
+def _log_total(log_weights: Array) -> Array:
+    """0, with the derivative of the logarithm of their total."""
+    log_total = jax.nn.logsumexp(log_weights, 0)
+    return log_total - lax.stop_gradient(log_total)
+
+
+def _add(totals: Terms, terms: Terms, factor: Array | float = 1.0) -> Terms:
+    return totals | {path: totals[path] + factor * term for path, term in terms.items()}
+
+
+def _contradicted(state: Any) -> Array | bool:
+    found: Array | bool = False
+    for prior in jax.tree.leaves(state, is_leaf=lambda x: isinstance(x, Prior)):
+        if isinstance(prior, Prior):
+            found |= jax.vmap(type(prior).contradicted, -1)(prior)
+    return found

@@ -1,0 +1,151 @@
+"""An agent's tunable parameters: their names, and the free coordinates in which every value is valid."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from scipy import special
+
+from jaxpsrl._arrays import Sum
+from jaxpsrl._checks import LARGEST
+from jaxpsrl._record import Record
+from jaxpsrl.agents import Agent, Task, WarmStart
+from jaxpsrl.agents.bayesian import BayesianAgent
+from jaxpsrl.mdp import MDP, Trajectory
+from jaxpsrl.priors import Prior, mixture
+from jaxpsrl.tuning.leaves import by_path
+
+Bounds = tuple[float, float]
+
+REAL, POSITIVE = (-LARGEST, LARGEST), (0.0, LARGEST)
+REACH = 30.0  # a free number beyond this would give a value that the priors refuse
+OFF_THE_EDGE = 0.01
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One array of an agent. `bounds` is None unless its class declares them."""
+
+    name: str
+    path: str
+    value: Any
+    bounds: Bounds | None
+
+    @property
+    def source(self) -> str:
+        """Its path in `rules.sources`."""
+        path = self.path
+        while path.startswith("agent."):  # inside a WarmStart
+            path = path.removeprefix("agent.")
+        return f"state.posterior.{path.removeprefix('prior.')}" if path.startswith("prior.") else f"agent.{path}"
+
+
+def with_prior(agent: Agent, problem: MDP | Prior) -> Agent:
+    """The agent with its default prior written out. On a batch, that is one prior for the whole batch's rewards."""
+    if isinstance(agent, WarmStart):
+        return agent.replace(agent=with_prior(agent.agent, problem))
+    if not isinstance(agent, BayesianAgent) or agent.prior is not None:
+        return agent
+    return agent.replace(prior=task_of(problem).belief())
+
+
+def task_of(problem: MDP | Prior) -> Task:
+    return Task.of(mixture(problem).mean() if isinstance(problem, MDP) and problem.batch_shape else problem, 1)
+
+
+def parameters(agent: Agent) -> dict[str, Parameter]:
+    """Its arrays of floats, other than models and data. Each goes by its field's name, or its path if two share one."""
+    found = {
+        path: leaf
+        for path, leaf in by_path(agent, lambda x: isinstance(x, MDP | Trajectory | Sum)).items()
+        if not isinstance(leaf, Record)
+        and jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
+        and not path.endswith("prior.initial")
+    }
+    declared, fields = _declared_bounds(agent), {path: path.rpartition(".")[2] for path in found}
+    uses = Counter(fields.values())
+    names = {path: field if uses[field] == 1 and field.isidentifier() else path for path, field in fields.items()}
+    return {name: Parameter(name, path, found[path], declared.get(path)) for path, name in names.items()}
+
+
+def choose(argument: str, names: Iterable[str] | str, known: Mapping[str, Parameter]) -> list[Parameter]:
+    names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+    if unknown := [name for name in names if name not in known]:
+        listed = ", ".join(map(repr, known)) or "none"
+        raise ValueError(f"{argument} names {unknown[0]!r}, but the agent's parameters are: {listed}.")
+    return [known[name] for name in names]
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """Maps free numbers to a parameter's values. A step of 1 is large but not absurd, whatever the rewards' scale.
+
+    Its `kind` is "linear", in steps of `unit`; "log", above `low`; "logit", between `low` and `high`; or "weights".
+    """
+
+    parameter: Parameter
+    kind: str
+    low: float
+    high: float
+    unit: float
+
+    @classmethod
+    def of(cls, parameter: Parameter, bounds: Bounds | None, reward_scale: float) -> "Coordinate":
+        value, path = np.asarray(parameter.value), parameter.path
+        in_rewards = path.endswith("prior.rewards.mean")
+        # Where nothing is declared, a number that starts positive stays positive.
+        guess = POSITIVE if not in_rewards and value.min() >= 0 and (value.max() > 0 or "prior." in path) else REAL
+        low, high = bounds or parameter.bounds or guess
+        if path.endswith("prior.log_weights"):
+            return cls(parameter, "weights", *REAL, 1.0)
+        kind = "linear" if low <= -LARGEST else "log" if high >= LARGEST else "logit"
+        return cls(parameter, kind, max(low, -LARGEST), min(high, LARGEST), reward_scale if in_rewards else 1.0)
+
+    @property
+    def held(self) -> np.ndarray:
+        """Entries that keep their value. A 0 in a prior is knowledge: a move ruled out, or a reward known."""
+        value = np.asarray(self.parameter.value)
+        return np.isneginf(value) | ((value == 0) & ("prior." in self.parameter.path) & (self.kind != "linear"))
+
+    @property
+    def start(self) -> np.ndarray:
+        value = np.asarray(self.parameter.value, np.float64)
+        if self.kind in ("linear", "weights"):
+            return np.where(self.held, 0, value / self.unit)
+        # No free number maps to a bound, such as epsilon = 0.
+        above = np.where(value > np.float32(self.low), value - self.low, OFF_THE_EDGE * min(1, self.high - self.low))
+        if self.kind == "log":
+            return np.log(above)
+        return special.logit(np.where(value < np.float32(self.high), above / (self.high - self.low), 1 - OFF_THE_EDGE))
+
+    def value(self, free: Any) -> np.ndarray:
+        free = np.asarray(free, np.float64)
+        if self.kind == "weights":
+            return special.log_softmax(np.where(self.held, -np.inf, free)).astype(np.float32)
+        if self.kind == "linear":
+            value = free * self.unit
+        elif self.kind == "log":
+            value = self.low + np.exp(free.clip(-REACH, REACH))
+        else:
+            value = self.low + (self.high - self.low) * special.expit(free.clip(-REACH, REACH))
+        return np.where(self.held, 0, value.clip(self.low, self.high)).astype(np.float32)
+
+    def slope(self, free: Any) -> np.ndarray:
+        """The derivative of `value`. Regret ignores the total of mixture weights, so theirs can be 1."""
+        above = self.value(free) - self.low
+        slopes = {"log": above, "logit": above * (1 - above / (self.high - self.low))}
+        return np.where(self.held, 0, slopes.get(self.kind, self.unit))
+
+
+def _declared_bounds(agent: Any, prefix: str = "") -> dict[str, Bounds]:
+    bounds = {}
+    for field in dataclasses.fields(agent) if dataclasses.is_dataclass(agent) else ():
+        if "bounds" in field.metadata:
+            bounds[prefix + field.name] = field.metadata["bounds"]
+        elif isinstance(inner := getattr(agent, field.name), Agent):
+            bounds |= _declared_bounds(inner, f"{prefix}{field.name}.")
+    return bounds
