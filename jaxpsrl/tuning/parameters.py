@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
+from jaxpsrl import _checks
 from jaxpsrl._arrays import Sum
 from jaxpsrl._checks import LARGEST
 from jaxpsrl._record import Record
@@ -24,6 +25,7 @@ Bounds = tuple[float, float]
 REAL, POSITIVE = (-LARGEST, LARGEST), (0.0, LARGEST)
 REACH = 30.0  # a free number beyond this would give a value that the priors refuse
 OFF_THE_EDGE = 0.01
+MEAN = "prior.rewards.mean"
 
 
 @dataclass(frozen=True)
@@ -96,20 +98,29 @@ class Coordinate:
     @classmethod
     def of(cls, parameter: Parameter, bounds: Bounds | None, reward_scale: float) -> "Coordinate":
         value, path = np.asarray(parameter.value), parameter.path
-        in_rewards = path.endswith("prior.rewards.mean")
+        in_rewards = path.endswith(MEAN)
         # Where nothing is declared, a number that starts positive stays positive.
         guess = POSITIVE if not in_rewards and value.min() >= 0 and (value.max() > 0 or "prior." in path) else REAL
-        low, high = bounds or parameter.bounds or guess
-        if path.endswith("prior.log_weights"):
+        low, high = parameter.bounds or guess
+        weights = path.endswith("prior.log_weights")
+        if bounds is not None:
+            if weights:
+                raise ValueError("A mixture's log_weights take no bounds.")
+            valid = parameter.bounds or (guess if "prior." in path else REAL)
+            low, high = _checked_bounds(parameter, bounds, valid)
+        if weights:
             return cls(parameter, "weights", *REAL, 1.0)
         kind = "linear" if low <= -LARGEST else "log" if high >= LARGEST else "logit"
-        return cls(parameter, kind, max(low, -LARGEST), min(high, LARGEST), reward_scale if in_rewards else 1.0)
+        return cls(parameter, kind, low, high, reward_scale if in_rewards else 1.0)
 
     @property
     def held(self) -> np.ndarray:
         """Entries that keep their value. A 0 in a prior is knowledge: a move ruled out, or a reward known."""
         value = np.asarray(self.parameter.value)
-        return np.isneginf(value) | ((value == 0) & ("prior." in self.parameter.path) & (self.kind != "linear"))
+        path = self.parameter.path
+        if self.kind == "weights":
+            return np.isneginf(value)
+        return (value == 0) & ("prior." in path and not path.endswith(MEAN))
 
     @property
     def start(self) -> np.ndarray:
@@ -139,6 +150,19 @@ class Coordinate:
         above = self.value(free) - self.low
         slopes = {"log": above, "logit": above * (1 - above / (self.high - self.low))}
         return np.where(self.held, 0, slopes.get(self.kind, self.unit))
+
+
+def _checked_bounds(parameter: Parameter, bounds: Any, valid: Bounds) -> Bounds:
+    """What the user's bounds leave of the valid range."""
+    name, limits = parameter.name, _checks.real_array(f"The bounds of {parameter.name}", bounds)
+    if limits.shape != (2,) or not max(limits[0], valid[0]) < min(limits[1], valid[1]):
+        rule = f"a pair (least, greatest) that overlaps {valid[0]:g} to {valid[1]:g}"
+        raise ValueError(f"The bounds of {name} must be {rule}, not {bounds!r}.")
+    low, high = limits.clip(*valid).tolist()
+    least, most = np.float32([low, high])
+    rule = f"inside its bounds, from {low:g} to {high:g}"
+    _checks.require(name, np.asarray(parameter.value, np.float32), lambda x: (least <= x) & (x <= most), rule)
+    return low, high
 
 
 def _declared_bounds(agent: Any, prefix: str = "") -> dict[str, Bounds]:
