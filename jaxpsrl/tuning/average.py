@@ -77,4 +77,6 @@ def average(request: Request) -> dict[str, Moments]:
         return {name: totals[name].merge(moments) for name, moments in chunk(number).items()}
 
     first = jnp.int32(0)
-    return lax.fori_loop(first, -(-count * request.runs // width), add, jax.tree.map(jnp.zeros_like, chunk.eval_shape(first)))
+    return lax.fori_loop(
+        first, -(-count * request.runs // width), add, jax.tree.map(jnp.zeros_like, chunk.eval_shape(first))
+    )

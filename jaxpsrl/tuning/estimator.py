@@ -7,7 +7,7 @@ is each score times its regret-to-go, summed forwards, so no episode is stored o
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +32,13 @@ Terms = dict[str, Array]
 """An array for each path of `rules.sources`."""
 
 
+class _Carry(NamedTuple):
+    state: Any
+    total: Sum
+    trace: Terms
+    gradient: Terms
+
+
 def play_chunk(
     job: loop.Job, run: Array, member: Array, paths: tuple[str, ...], reductions: frozenset[str]
 ) -> tuple[Array, Terms]:
@@ -50,31 +57,33 @@ def play_chunk(
         # Leaving a run out of its own baseline is the same as this factor.
         return settle((regret - regret.mean()) * (width / (width - 1))) if "baseline" in reductions else regret
 
-    def step(number: Array, carry: tuple[Any, Sum, Terms, Terms]) -> tuple[Any, Sum, Terms, Terms]:
-        state, total, trace, gradient = carry
-        stream, of = runs.stream.child(number), sources(state)
+    def step(number: Array, carry: _Carry) -> _Carry:
+        stream, of = runs.stream.child(number), sources(carry.state)
+        drawn: Terms = {}
         if of_agent and rule.draw_score is None:
-            played, direct, after = _play_smooth(of, of_agent, world, stream)
-            gradient = _add(gradient, direct)
+            played, direct, acted = _play_smooth(of, of_agent, world, stream)
         else:
-            played, after = play_episode(agent, world, state, stream), {}
+            played, direct, acted = play_episode(agent, world, carry.state, stream), {}, {}
         if of_agent and (score := rule.draw_score):
             draw = played.plan.draw
-            trace = _add(trace, _derive(lambda of: score(of["agent"], of["state"], draw, integrate), of, of_agent))
+            drawn = _derive(lambda of: score(of["agent"], of["state"], draw, integrate), of, of_agent)
+        acted |= {path: scores.noise_score(truth, played.steps) for path in of_noise}
+
+        trace, gradient = _add(carry.trace, drawn), _add(carry.gradient, direct)
         if "regret_to_go" in reductions:
             gradient = _add(gradient, trace, centred(played.regret))
-        # Actions and rewards change only what is learned: the episode's own regret is exact.
-        after |= {path: scores.noise_score(truth, played.steps) for path in of_noise}
-        return played.state, total.add(played.regret), _add(trace, after), gradient
+        # Actions and rewards change only later regret: the episode's own is exact.
+        return _Carry(played.state, carry.total.add(played.regret), _add(trace, acted), gradient)
 
-    leaves = by_path(sources(runs.state) | problem)
-    zeros = jax.tree.map(jnp.zeros_like, _expanded(sources(runs.state) | problem, of_agent + of_noise))
+    everything = sources(runs.state) | problem
+    zeros = jax.tree.map(jnp.zeros_like, _expanded(everything, list(paths)))
+    changing, total = {path: zeros[path] for path in of_agent + of_noise}, Sum.zeros((width,))
     state, total, trace, gradient = lax.fori_loop(
-        jnp.int32(0), job.episodes, step, (runs.state, Sum.zeros((width,)), zeros, zeros)
+        jnp.int32(0), job.episodes, step, _Carry(runs.state, total, changing, changing)
     )
+    gradient, leaves = _add(zeros | gradient, of_truth, centred(total.value)), by_path(everything)
     if "regret_to_go" not in reductions:
         gradient = _add(gradient, trace, centred(total.value))
-    gradient = _add({path: jnp.zeros_like(x) for path, x in of_truth.items()} | gradient, of_truth, centred(total.value))
     regret = jnp.where(_contradicted(state), jnp.nan, total.value)
     return regret, {path: sum_to(gradient[path], leaves[path].shape) for path in paths}
 

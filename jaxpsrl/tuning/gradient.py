@@ -14,7 +14,7 @@ from jaxpsrl import _checks
 from jaxpsrl._record import Record
 from jaxpsrl.agents import Agent
 from jaxpsrl.mdp import MDP
-from jaxpsrl.priors.base import RULED_OUT, Prior
+from jaxpsrl.priors.base import Prior
 from jaxpsrl.simulation.loop import Job
 from jaxpsrl.simulation.simulate import MOST_STEPS, _require_types
 from jaxpsrl.simulation.world import list_successors
@@ -74,7 +74,7 @@ def regret_gradient(
     of = _sources(request.job.agent, request.job.problem, request.job.episodes)
     known = parameters(with_prior(agent, problem))
     if by is None:
-        by = [name for name, parameter in known.items() if rules.has_gradient(parameter.source, of)] or list(known)
+        by = [name for name, parameter in known.items() if rules.is_scored(parameter.source, of)] or list(known)
     paths = {parameter.name: parameter.source for parameter in choose("by", by, known)}
     found = _estimate(request.replace(reductions=used), of, paths.values())
     means, errors = ({name: getattr(found[path], kind) for name, path in paths.items()} for kind in ("mean", "stderr"))
@@ -110,7 +110,9 @@ def _threefry(key: Any) -> Array:
     if not typed or key.shape:
         raise TypeError(f"key must be one JAX key, such as jax.random.key(0), not {key!r:.60}. For many, use jax.vmap.")
     words = jax.random.key_data(key)
-    return jax.random.wrap_key_data(words if len(words) == 2 else jax.random.bits(key, (2,), jnp.uint32), impl="threefry2x32")
+    return jax.random.wrap_key_data(
+        words if len(words) == 2 else jax.random.bits(key, (2,), jnp.uint32), impl="threefry2x32"
+    )
 
 
 _sources = jax.jit(rules.sources)
@@ -141,15 +143,14 @@ def _estimate(request: Request, of: rules.Sources, paths: Iterable[str]) -> dict
     leaves, blanks = by_path(of), {}
     for path in paths:
         rules.require_gradient(path, of)
-        where, why = rules.singular(path, of)
-        if not _checks.is_traced(where) and bool(where if isinstance(where, bool) else jax.device_get(where).any()):
-            raise ValueError(f"Regret has no gradient by {rules.describe(path)} where {why}. {rules.REMEDY}")
-        blank = jnp.where(where, jnp.nan, jnp.zeros_like(leaves[path]))
+        blank = jnp.where(rules.singular(path, of)[0], jnp.nan, jnp.zeros_like(leaves[path]))
         blanks[path] = sum_to(blank, leaves[path].shape)
     found = _average(request.replace(paths=tuple(sorted(path for path in blanks if not rules.is_inert(path, of)))))
     regret = found[REGRET]
     if not _checks.is_traced(regret.mean) and jnp.isnan(regret.mean):
-        raise ValueError(f"Regret is NaN. Either the agent gave an invalid policy, or: {RULED_OUT}")
+        raise ValueError(
+            "Regret is NaN: the agent's prior rules out the true MDP, or its policy is invalid. jp.simulate says which."
+        )
     for path, blank in blanks.items():
         moments = found.get(path, Moments(regret.count, blank, blank))
         found[path] = moments.replace(mean=moments.mean + blank + 0 * regret.mean)

@@ -1,9 +1,10 @@
 """BayesRegret as a function of free coordinates: its noisy values and slopes, on all cores."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -22,8 +23,18 @@ Point = dict[str, np.ndarray]
 """Free numbers, by the name of their parameter."""
 
 STRIDE = 0.25  # of a central difference: shorter ones are noisier, and longer ones miss the curvature
+DIRECTIONS = 4
 BLOCK_CHUNKS = 4
 LEAST_RUNS = 32  # on each member of a batch, for a standard error
+
+
+class Slopes(NamedTuple):
+    """Regret at a point, its standard error, its slopes, and about how noisy an entry of each is."""
+
+    regret: float
+    stderr: float
+    slopes: Point
+    variances: dict[str, Any]
 
 
 class Objective:
@@ -38,12 +49,10 @@ class Objective:
         self.rng = np.random.default_rng(seed)
         of = rules.sources(self.agent_at(self.start), problem, episodes)
         paths = {name: coordinate.parameter.source for name, coordinate in self.coordinates.items()}
-        self.scored = {
-            name: path
-            for name, path in paths.items()
-            if rules.has_gradient(path, of) and not rules.is_inert(path, of) and not np.any(rules.singular(path, of)[0])
-        }
-        self.searched = [name for name, path in paths.items() if name not in self.scored and not rules.is_inert(path, of)]
+        self.names = [name for name, path in paths.items() if not rules.is_inert(path, of)]
+        self.scored = {name: paths[name] for name in self.names if rules.is_scored(paths[name], of)}
+        if not self.names:
+            raise ValueError(f"There is nothing to tune: {type(of['agent']).__name__} never uses {', '.join(paths)}.")
 
     def new_seed(self) -> int:
         return int(self.rng.integers(2**63))
@@ -56,28 +65,33 @@ class Objective:
         new = {coordinate.parameter.path: values[name] for name, coordinate in self.coordinates.items()}
         return with_leaves(self.agent, jax.device_put(new))
 
-    def regrets(self, agent: Agent, seed: int, times: int = 1) -> np.ndarray:
-        """The total regret of each of `times` x `runs` runs. On a batch, a run is the mean of one on each member."""
-        runs = max(-(-times * self.runs // members(self.problem)), LEAST_RUNS)
+    def regrets(self, agent: Agent, seed: int, share: float = 1) -> np.ndarray:
+        """The total regret of each of `share` x `runs` runs. On a batch, a run is the mean of one on each member."""
+        runs = max(math.ceil(share * self.runs / members(self.problem)), LEAST_RUNS)
         result = simulate(
             agent, self.problem, episodes=self.episodes, runs=runs, seed=seed, record=[self.episodes], progress=False
         )
         return result["regret"].values.reshape(-1, runs).mean(0, dtype=np.float64)
 
-    def slopes(self, point: Point) -> tuple[float, float, Point]:
-        """Regret, its standard error, and its slopes: by the score where there is one, and otherwise by differences."""
-        slopes, seed = {name: np.zeros_like(free) for name, free in point.items()}, self.new_seed()
-        for name in self.searched:
-            # An array moves along random signs, so that it costs no more than a number (Spall's SPSA).
-            signs = self.rng.choice([-1.0, 1.0], point[name].shape)
-            up, down = (self.agent_at(point | {name: point[name] + side * STRIDE * signs}) for side in (1, -1))
-            slopes[name] = signs * (self.regrets(up, seed) - self.regrets(down, seed)).mean() / (2 * STRIDE)
-        if not self.scored:
-            return *mean_and_error(self.regrets(self.agent_at(point), seed)), slopes
-        found = self._score(self.agent_at(point))
+    def by_differences(self, point: Point, names: Sequence[str]) -> Slopes:
+        """Central differences on common random numbers, with every entry moved at once (Spall's SPSA)."""
+        signs = {name: self.rng.choice([-1.0, 1.0], (DIRECTIONS, *point[name].shape)) for name in names}
+        ends = np.empty((DIRECTIONS, 2))
+        for i in range(DIRECTIONS):
+            seed = self.new_seed()
+            moved = [{name: point[name] + side * STRIDE * signs[name][i] for name in names} for side in (1, -1)]
+            ends[i] = [self.regrets(self.agent_at(point | end), seed, 1 / DIRECTIONS).mean() for end in moved]
+        rises = (ends[:, 0] - ends[:, 1]) / (2 * STRIDE)
+        slopes = {name: np.tensordot(rises, signs[name], 1) / DIRECTIONS for name in names}
+        regret = mean_and_error(self.regrets(self.agent_at(point), self.new_seed(), 1 / 2))
+        return Slopes(*regret, slopes, dict.fromkeys(names, np.mean(rises**2) / DIRECTIONS))
+
+    def by_score(self, point: Point) -> Slopes:
+        found, slopes, variances = self._score(self.agent_at(point)), {}, {}
         for name, path in self.scored.items():
-            slopes[name] = found[path].mean * self.coordinates[name].slope(point[name])
-        return float(found[REGRET].mean), float(found[REGRET].stderr), slopes
+            chain = self.coordinates[name].slope(point[name])
+            slopes[name], variances[name] = chain * found[path].mean, np.mean((chain * found[path].stderr) ** 2)
+        return Slopes(float(found[REGRET].mean), float(found[REGRET].stderr), slopes, variances)
 
     def _score(self, agent: Agent) -> dict[str, Moments]:
         """In blocks of a fixed size, so that the result does not depend on the number of cores."""

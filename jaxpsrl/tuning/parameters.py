@@ -25,6 +25,7 @@ Bounds = tuple[float, float]
 REAL, POSITIVE = (-LARGEST, LARGEST), (0.0, LARGEST)
 REACH = 30.0  # a free number beyond this would give a value that the priors refuse
 OFF_THE_EDGE = 0.01
+RANGE_DEVIATIONS = 6  # a Normal prior's reward range spans so many
 MEAN = "prior.rewards.mean"
 
 
@@ -111,7 +112,7 @@ class Coordinate:
         if weights:
             return cls(parameter, "weights", *REAL, 1.0)
         kind = "linear" if low <= -LARGEST else "log" if high >= LARGEST else "logit"
-        return cls(parameter, kind, low, high, reward_scale if in_rewards else 1.0)
+        return cls(parameter, kind, low, high, reward_scale / RANGE_DEVIATIONS if in_rewards else 1.0)
 
     @property
     def held(self) -> np.ndarray:

@@ -4,15 +4,17 @@ A parameter is a path into the `sources` of a run: the agent's own numbers, its 
 rule leads from a user's parameters to these, so it also covers what an agent learns of the problem through its `Task`.
 """
 
+import functools
+import operator
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxpsrl import agents
+from jaxpsrl import _checks, agents
 from jaxpsrl.agents import Agent, Task, WarmStart
 from jaxpsrl.agents.bayesian import BayesianAgent, Belief
 from jaxpsrl.agents.optimistic_sampling import PseudoStateAgent
@@ -29,6 +31,7 @@ BELIEF = TRANSITIONS, REWARDS, "state.posterior.log_weights"
 TASK = "state.task.*"
 NOISE = "problem.rewards.noise_std", "problem.reward_std"
 PROBLEM = "problem.transitions.*", "problem.rewards.*", "problem.log_weights", *NOISE
+SPREADS = "*.rewards.std", "*.rewards.noise_std", "problem.reward_std", "agent.epsilon"
 DATA = "*.rewards.seen.*", "*.rewards.squares.*"
 IMAGINED = "state.posterior.initial", "state.task.initial"  # these change only the value that an agent imagines
 
@@ -123,6 +126,8 @@ def has_gradient(path: str, of: Sources) -> bool:
 
 def require_gradient(path: str, of: Sources) -> None:
     if has_gradient(path, of):
+        if is_singular(path, of):
+            raise ValueError(f"Regret has no gradient by {describe(path)} where {singular(path, of)[1]}. {REMEDY}")
         return
     if path.startswith("problem."):
         raise ValueError(
@@ -136,19 +141,33 @@ def require_gradient(path: str, of: Sources) -> None:
 
 
 def singular(path: str, of: Sources) -> tuple[Array | bool, str]:
-    """Where a parameter that has a gradient elsewhere has none, because nothing random depends on it there, and why."""
-    leaves, agent, parent = by_path(of), of["agent"], path.rpartition(".rewards.")[0]
+    """Where a parameter that has a gradient elsewhere has none, because nothing random depends on it there, and why.
+
+    A 0 in only some entries of an array marks what is known, and those entries get a gradient of 0.
+    """
+    leaves, agent, owner = by_path(of), of["agent"], path.rpartition(".rewards.")[0]
     if matches(path, DATA):
-        return leaves[f"{parent}.rewards.seen.visits"] > 0, "it holds observed rewards"
-    if path == "agent.epsilon":
-        return agent.epsilon == 0, "it is 0"
-    still: Array | bool = False
-    if parent == "problem" or (parent and rule_for(agent).draw_score):
-        if path.endswith(".mean") and f"{parent}.rewards.std" in leaves:
-            still = leaves[f"{parent}.rewards.std"] == 0
-        if parent != "problem" and isinstance(agent, agents.GaussianPSRL):
-            return jnp.logical_or(still, agent.scale == 0), "scale or std is 0"
-    return still, "std is 0"
+        return leaves[f"{owner}.rewards.seen.visits"] > 0, "it holds observed rewards"
+    cases = {}
+    if matches(path, SPREADS) or (path == "agent.scale" and type(agent) is agents.GaussianPSRL):
+        cases["it is 0"] = (leaves[path] == 0).all()
+    if owner == "problem" or (owner and rule_for(agent).draw_score):
+        if path.endswith(".mean") and f"{owner}.rewards.std" in leaves:
+            cases["std is 0"] = leaves[f"{owner}.rewards.std"] == 0
+        if owner != "problem" and type(agent) is agents.GaussianPSRL:
+            cases["scale is 0"] = agent.scale == 0
+    return functools.reduce(operator.or_, cases.values(), False), " or ".join(cases)
+
+
+def is_singular(path: str, of: Sources) -> bool:
+    """Whether it is known to be, in any entry. Traced values are not."""
+    where = singular(path, of)[0]
+    return not _checks.is_traced(where) and bool(np.any(np.asarray(where)))
+
+
+def is_scored(path: str, of: Sources) -> bool:
+    """Whether it has a gradient at its present value."""
+    return has_gradient(path, of) and not is_singular(path, of)
 
 
 def describe(path: str) -> str:

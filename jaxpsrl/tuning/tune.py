@@ -64,7 +64,8 @@ def tune(
     learn: Iterable[str] | str | None = None,
     bounds: Mapping[str, Bounds] | None = None,
     optimizer: "optax.GradientTransformation | None" = None,
-    steps: int = 150,
+    method: str = "auto",
+    steps: int = 100,
     scans: int = 10,
     runs: int = 4096,
     progress: bool | None = None,
@@ -80,7 +81,9 @@ def tune(
         learn: names such as "std" or "scale". By default, every parameter of the agent and of its prior.
         bounds: the (least, greatest) value of some parameters, by name.
         optimizer: any Optax optimiser. It moves logarithms of positive numbers, logits of bounded ones, and mean rewards
-            divided by the reward scale. By default, Adam with a rate that falls from 0.15 to 0.
+            in sixths of the reward scale. By default, Adam with a rate that falls from 0.15 to 0.
+        method: where the slope of a parameter that has a gradient comes from: "score", which is that gradient;
+            "differences"; or "auto", whichever is measured to be less noisy.
         steps: the optimiser's steps.
         scans: the most long jumps to take first. With 0, the optimiser starts from the agent as given.
         runs: the runs behind each estimate, shared among the members of a batch.
@@ -90,6 +93,8 @@ def tune(
         raise TypeError("tune runs outside jit, vmap and grad. Under those, use jp.bayes_regret.")
     seed, runs = _checks.integer("seed", seed, 0, 2**64 - 1), _checks.integer("runs", runs, least=2)
     steps, scans = _checks.integer("steps", steps, least=0), _checks.integer("scans", scans, least=0)
+    if method not in search.METHODS:
+        raise ValueError(f"method must be one of {search.METHODS}, not {method!r}.")
     checked_request(jax.random.key(0), agent, problem, episodes, 1)
     optimizer = _checked_optimizer(optimizer, steps)
     explicit = with_prior(agent, problem)
@@ -98,7 +103,7 @@ def tune(
     written = by_path(agent).keys() >= {coordinate.parameter.path for coordinate in coordinates}
     objective = Objective(agent if written else explicit, problem, episodes, runs, coordinates, seed)
 
-    visits, stopped = _search(objective, optimizer, steps, scans, progress)
+    visits, stopped = _search(objective, optimizer, method, steps, scans, progress)
     given = {coordinate.parameter.name: np.asarray(coordinate.parameter.value) for coordinate in coordinates}
     finalists = [(objective.agent_at(point), objective.values(point)) for point in _finalists(visits)]
     common = objective.new_seed()
@@ -115,7 +120,12 @@ def tune(
 
 
 def _search(
-    objective: Objective, optimizer: "optax.GradientTransformation", steps: int, scans: int, progress: bool | None
+    objective: Objective,
+    optimizer: "optax.GradientTransformation",
+    method: str,
+    steps: int,
+    scans: int,
+    progress: bool | None,
 ) -> tuple[list[search.Visit], str | None]:
     visits: list[search.Visit] = []
     with _progress_bar(scans + 1 + steps, progress) as bar:
@@ -130,7 +140,7 @@ def _search(
         follow(search.scan(objective, objective.start, scans))
         bar.total = len(visits) + steps
         try:
-            follow(search.descend(objective, visits[-1].point if visits else objective.start, optimizer, steps))
+            follow(search.descend(objective, visits[-1].point if visits else objective.start, optimizer, steps, method))
         except search.NotFinite as error:
             return visits, f"{error} at step {len(visits) - 1}, so tuning stopped and kept the best agent so far."
     return visits, None
