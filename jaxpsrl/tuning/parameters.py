@@ -26,7 +26,7 @@ REAL, POSITIVE = (-LARGEST, LARGEST), (0.0, LARGEST)
 REACH = 30.0  # a free number beyond this would give a value that the priors refuse
 OFF_THE_EDGE = 0.01
 RANGE_DEVIATIONS = 6  # a Normal prior's reward range spans so many
-MEAN = "prior.rewards.mean"
+MEAN, WEIGHTS = "prior.rewards.mean", "prior.log_weights"
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,13 @@ class Parameter:
     path: str
     value: Any
     bounds: Bounds | None
+
+    @property
+    def held(self) -> np.ndarray:
+        """Entries that keep their value. A 0 in a prior is knowledge: a move ruled out, or a reward known."""
+        if self.path.endswith(WEIGHTS):
+            return np.isneginf(self.value)
+        return (np.asarray(self.value) == 0) & ("prior." in self.path and not self.path.endswith(MEAN))
 
     @property
     def source(self) -> str:
@@ -103,7 +110,7 @@ class Coordinate:
         # Where nothing is declared, a number that starts positive stays positive.
         guess = POSITIVE if not in_rewards and value.min() >= 0 and (value.max() > 0 or "prior." in path) else REAL
         low, high = parameter.bounds or guess
-        weights = path.endswith("prior.log_weights")
+        weights = path.endswith(WEIGHTS)
         if bounds is not None:
             if weights:
                 raise ValueError("A mixture's log_weights take no bounds.")
@@ -115,19 +122,10 @@ class Coordinate:
         return cls(parameter, kind, low, high, reward_scale / RANGE_DEVIATIONS if in_rewards else 1.0)
 
     @property
-    def held(self) -> np.ndarray:
-        """Entries that keep their value. A 0 in a prior is knowledge: a move ruled out, or a reward known."""
-        value = np.asarray(self.parameter.value)
-        path = self.parameter.path
-        if self.kind == "weights":
-            return np.isneginf(value)
-        return (value == 0) & ("prior." in path and not path.endswith(MEAN))
-
-    @property
     def start(self) -> np.ndarray:
         value = np.asarray(self.parameter.value, np.float64)
         if self.kind in ("linear", "weights"):
-            return np.where(self.held, 0, value / self.unit)
+            return np.where(self.parameter.held, 0, value / self.unit)
         # No free number maps to a bound, such as epsilon = 0.
         above = np.where(value > np.float32(self.low), value - self.low, OFF_THE_EDGE * min(1, self.high - self.low))
         if self.kind == "log":
@@ -137,20 +135,20 @@ class Coordinate:
     def value(self, free: Any) -> np.ndarray:
         free = np.asarray(free, np.float64)
         if self.kind == "weights":
-            return special.log_softmax(np.where(self.held, -np.inf, free)).astype(np.float32)
+            return special.log_softmax(np.where(self.parameter.held, -np.inf, free)).astype(np.float32)
         if self.kind == "linear":
             value = free * self.unit
         elif self.kind == "log":
             value = self.low + np.exp(free.clip(-REACH, REACH))
         else:
             value = self.low + (self.high - self.low) * special.expit(free.clip(-REACH, REACH))
-        return np.where(self.held, 0, value.clip(self.low, self.high)).astype(np.float32)
+        return np.where(self.parameter.held, 0, value.clip(self.low, self.high)).astype(np.float32)
 
     def slope(self, free: Any) -> np.ndarray:
         """The derivative of `value`. Regret ignores the total of mixture weights, so theirs can be 1."""
         above = self.value(free) - self.low
         slopes = {"log": above, "logit": above * (1 - above / (self.high - self.low))}
-        return np.where(self.held, 0, slopes.get(self.kind, self.unit))
+        return np.where(self.parameter.held, 0, slopes.get(self.kind, self.unit))
 
 
 def _checked_bounds(parameter: Parameter, bounds: Any, valid: Bounds) -> Bounds:
@@ -162,7 +160,9 @@ def _checked_bounds(parameter: Parameter, bounds: Any, valid: Bounds) -> Bounds:
     low, high = limits.clip(*valid).tolist()
     least, most = np.float32([low, high])
     rule = f"inside its bounds, from {low:g} to {high:g}"
-    _checks.require(name, np.asarray(parameter.value, np.float32), lambda x: (least <= x) & (x <= most), rule)
+    _checks.require(
+        name, np.asarray(parameter.value, np.float32), lambda x: (least <= x) & (x <= most) | parameter.held, rule
+    )
     return low, high
 
 

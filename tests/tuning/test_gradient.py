@@ -84,7 +84,7 @@ def test_tiny_concentrations_give_the_closed_form_and_integration_lowers_the_noi
 
     expected = (regret(a, b + 1e-7) - regret(a, b - 1e-7)) / 2e-7, (regret(a + 1e-7, b) - regret(a - 1e-7, b)) / 2e-7
     errors = []
-    for options in {}, {"reductions": ()}:
+    for options in {}, {"reductions": "baseline"}:
         found = jp.regret_gradient(
             KEY, agent, jp.make_mdp(moves, rewards, 2), episodes=1, runs=2**19, by="concentration", **options
         )
@@ -133,11 +133,11 @@ def test_every_way_to_differentiate_gives_one_estimate():
     value, (by_mean, _) = jax.value_and_grad(regret, (0, 1))(mean, jnp.ones(2), jax.random.PRNGKey(0))
     forward = jax.jvp(regret, (mean, jnp.ones(2)), (jnp.array([0.0, 1.0]), jnp.zeros(2)))[1]
     tree = jax.grad(regret_of, allow_int=True)(agent).prior
-    assert value == found.value == pytest.approx(regret_of(agent), rel=1e-4)
+    assert value == found.value == pytest.approx(float(regret_of(agent)), rel=1e-4)
     for estimate in by_mean[1], forward, tree.rewards.mean[0, 1]:
-        assert estimate == pytest.approx(found.gradient["mean"][0, 1], rel=1e-3)
+        assert estimate == pytest.approx(float(found.gradient["mean"][0, 1]), rel=1e-3)
     assert not tree.initial.any()
-    assert one_step(agent, jax.random.key(0, impl="rbg")).value == pytest.approx(value, abs=4e-3)
+    assert one_step(agent, jax.random.key(0, impl="rbg")).value == pytest.approx(float(value), abs=4e-3)
 
 
 def test_a_run_is_left_out_of_its_own_baseline():
@@ -190,7 +190,7 @@ def normal(**hyperparameters):
         (lambda x: (agents.Greedy(normal(mean=x), 0.1), BANDIT), "its prior's rewards.mean"),
         (lambda x: (agents.GaussianPSRL(normal(concentration=x)), BANDIT), "transitions.concentration"),
         (lambda x: (agents.UCB1(), normal(std=x)), "reward_range that the agent is told"),
-        (lambda x: (agents.PSRL(), jp.envs.gaussian_bandit(jnp.stack([x, 0]))), "the problem's rewards"),
+        (lambda x: (agents.PSRL(), jp.envs.gaussian_bandit(jnp.stack([x, 0]))), "the problem's reward"),
         (lambda x: (thompson(), jp.stack([jp.envs.gaussian_bandit([1, 0], x)])), "the problem's reward_std"),
         (lambda x: (agents.PSRL(priors.mixture([jp.envs.gaussian_bandit([1, 0], x)])), BANDIT), "members"),
         (lambda x: (Biased(x), BANDIT), "Biased has no gradient by its chance"),

@@ -82,17 +82,15 @@ def test_bounds_and_known_rewards_hold():
 
 
 def test_a_gradient_that_is_not_finite_stops_with_its_name_and_the_best_agent():
-    def then_collapse(count):
-        """Five good steps, and then one that sends the means beyond float32's reach of a deviation."""
+    def five_good_steps(count):
         return jnp.where(count < 5, -30.0, jnp.nan)
 
     with pytest.warns(RuntimeWarning, match="step in mean is not finite at step 5"):
-        result = quick(optimizer=optax.scale_by_schedule(then_collapse))
+        result = quick(optimizer=optax.scale_by_schedule(five_good_steps))
     assert result.regret.high.sel(agent="tuned") < 0.3
     assert len(result.history.step) == 6
 
-    # The score of a mean is z / std, and its square overflows.
-    tiny = thompson(std=(1e-38 * 2, 1e-38 * 2))
+    tiny = thompson(std=(2e-38, 2e-38))  # the score of a mean is z / std, which overflows
     with pytest.warns(RuntimeWarning, match="gradient by mean is not finite"):
         assert np.isfinite(quick(tiny).agent.prior.rewards.mean).all()
 
