@@ -27,6 +27,7 @@ REFERENCE = {
     "std": (-0.055, 0.007),
     "noise_std": (1.757, 0.008),
 }
+SOFT_PRIOR = "SoftQLearning, its prior"  # known to cost more: two reverse passes through its planner in each episode
 STARTS = {
     "vague": (5, 0, 5, 5),
     "overconfident": (0.001, 0, 0.01, 0.01),
@@ -92,7 +93,7 @@ def cost():
             priors.dirichlet_normal_gamma(*TUNING, concentration=x[0], mean=x[1], strength=x[2], shape=x[3], rate=x[4])
         )
 
-    truth, ratios = priors.dirichlet_normal(*TUNING), []
+    truth, ratios = priors.dirichlet_normal(*TUNING), {}
     jobs = {
         "PSRL 3x2x3": (*normal(*SMALL), 2**14),
         "PSRL 5x3x5": (*normal(*TUNING), 4096),
@@ -102,6 +103,7 @@ def cost():
         "RLSVI 5x3x5": (lambda x: agents.RLSVI(scale=x), jnp.float32(1), truth, 4096),
         "Greedy 5x3x5": (lambda x: agents.Greedy(epsilon=x), jnp.float32(0.1), truth, 4096),
         "SoftQLearning 5x3x5": (lambda x: agents.SoftQLearning(temperature=x), jnp.float32(0.05), truth, 4096),
+        SOFT_PRIOR: (lambda x: agents.SoftQLearning(psrl(TUNING, x).prior), jnp.ones(4), truth, 4096),
     }
     print(f"{'episodes a second':26}{'value':>12}{'with gradient':>15}{'ratio':>7}")
     for name, (build, values, problem, runs) in jobs.items():
@@ -113,9 +115,9 @@ def cost():
                 jax.block_until_ready(program(values))
                 times.append(time.perf_counter() - began)
         alone, both = (statistics.median(times[1:]) for times in seconds)
-        ratios.append(both / alone)
-        print(f"{name:26}{50 * runs / alone:12,.0f}{50 * runs / both:15,.0f}{ratios[-1]:7.2f}", flush=True)
-    return max(ratios) <= MOST_COST
+        ratios[name] = both / alone
+        print(f"{name:26}{50 * runs / alone:12,.0f}{50 * runs / both:15,.0f}{ratios[name]:7.2f}", flush=True)
+    return all(ratio <= MOST_COST for name, ratio in ratios.items() if name != SOFT_PRIOR)
 
 
 def memory():

@@ -6,7 +6,6 @@ is each score times its regret-to-go, summed forwards, so no episode is stored o
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -14,8 +13,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxpsrl._arrays import Sum, fold, for_runs, settle, take
-from jaxpsrl.agents.base import ChunkAgent, Plan
-from jaxpsrl.mdp import MDP, Trajectory
+from jaxpsrl.agents import Agent
+from jaxpsrl.mdp import MDP
 from jaxpsrl.priors import Conjugate
 from jaxpsrl.priors.base import Prior, sample_runs
 from jaxpsrl.priors.transitions import Dirichlet
@@ -61,7 +60,7 @@ def play_chunk(
         stream, of = runs.stream.child(number), sources(carry.state)
         drawn: Terms = {}
         if of_agent and rule.draw_score is None:
-            played, direct, acted = _play_smooth(of, of_agent, world, stream)
+            played, direct, acted = _play_smooth(agent, world, carry.state, stream, of_agent)
         else:
             played, direct, acted = play_episode(agent, world, carry.state, stream), {}, {}
         if of_agent and (score := rule.draw_score):
@@ -88,39 +87,30 @@ def play_chunk(
     return regret, {path: sum_to(gradient[path], leaves[path].shape) for path in paths}
 
 
-@dataclass(frozen=True, eq=False)
-class _PerRun(ChunkAgent):
-    """Plays as an agent whose numbers already have a run axis. Inside a function, the loop adds them no other."""
-
-    agent: Callable[[], Any]
-
-    def init(self, task: Any) -> Any:
-        return self.agent().init(task)
-
-    def plan_runs(self, state: Any, stream: Stream) -> Plan:
-        return self.agent().plan_runs(state, stream)
-
-    def update_runs(self, state: Any, trajectory: Trajectory, stream: Stream) -> Any:
-        return self.agent().update_runs(state, trajectory, stream)
-
-
-def _play_smooth(of: rules.Sources, paths: list[str], world: World, stream: Stream) -> tuple[Episode, Terms, Terms]:
+def _play_smooth(
+    agent: Agent, world: World, state: Any, stream: Stream, paths: list[str]
+) -> tuple[Episode, Terms, Terms]:
     """An episode, the derivative of its regret, and the score of its actions."""
+    of = {"agent": agent, "state": state}
 
     def play(values: Terms) -> tuple[tuple[Array, Array], Episode]:
         new = _substitute(of, values)
-        played = play_episode(_PerRun(lambda: new["agent"]), world, new["state"], stream)
+        played = play_episode(new["agent"], world, new["state"], stream)
         taken = played.steps.pair_index(world.sizes._replace(stage_dependent=True))
         return (played.regret, fold(jnp.add, jnp.log(take(played.plan.policy, taken)), 0)), played
 
-    (regret, _), pull, played = jax.vjp(play, _expanded(of, paths), has_aux=True)
-    one, zero = jnp.ones_like(regret), jnp.zeros_like(regret)
-    # The hyperparameters come back expanded, and the loop carries them as they were.
-    shapes = by_path({"state": of["state"]})
-    after = by_path({"state": played.state})
-    kept = {path: x for path, x in shapes.items() if x.shape != after[path].shape}
-    played = played.replace(state=with_leaves({"state": played.state}, kept)["state"])
-    return played, pull((one, zero))[0], pull((zero, one))[0]
+    # All runs share the agent's own numbers, so only forward mode keeps their terms apart. Each has its own state.
+    direct, acted, numbers = {}, {}, [path for path in paths if path.startswith("agent.")]
+    if tables := [path for path in paths if path not in numbers]:
+        (regret, _), pull, played = jax.vjp(play, _expanded(of, tables), has_aux=True)
+        one, zero = jnp.ones_like(regret), jnp.zeros_like(regret)
+        (direct,), (acted,) = pull((one, zero)), pull((zero, one))
+    for path in numbers:
+        number = _expanded(of, [path])
+        _, (direct[path], acted[path]), played = jax.jvp(play, (number,), ({path: jnp.float32(1)},), has_aux=True)
+    # Hyperparameters never change, but may come back expanded.
+    kept = jax.tree.map(lambda old, new: new if old.shape == new.shape else old, state, played.state)
+    return played.replace(state=kept), direct, acted
 
 
 def _truth(job: loop.Job, of: rules.Sources, stream: Stream, paths: list[str], integrate: bool) -> tuple[Any, Terms]:
