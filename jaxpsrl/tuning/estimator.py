@@ -1,8 +1,8 @@
 """The score-function estimator, for one chunk of runs. Pure JAX; every array ends in the chunk's run axis.
 
-The gradient of a run is Σ_k (Δ_k - b_k) e_k, plus the derivative of each Δ_k through a smooth policy. The trace e_k sums
-the scores of all that was drawn before episode k was scored, and b_k is the mean regret of the chunk's other runs. That
-is each score times its regret-to-go, summed forwards, so no episode is stored or played twice.
+The gradient of a run is Σ_k (Δ_k - b_k) e_k, plus the derivative of each Δ_k through a smooth policy. The trace e_k
+sums the scores of all that was drawn before episode k was played, and b_k is the mean regret of the chunk's other runs.
+That is each score times its regret-to-go, summed forwards, so no episode is stored or played twice.
 """
 
 from collections.abc import Callable
@@ -93,7 +93,7 @@ def _play_smooth(
     """An episode, the derivative of its regret, and the score of its actions."""
     of = {"agent": agent, "state": state}
 
-    def play(values: Terms) -> tuple[tuple[Array, Array], Episode]:
+    def play(values: Terms) -> Any:
         new = _substitute(of, values)
         played = play_episode(new["agent"], world, new["state"], stream)
         taken = played.steps.pair_index(world.sizes._replace(stage_dependent=True))
@@ -127,7 +127,7 @@ def _derive(score: Callable[[rules.Sources], Array], of: rules.Sources, paths: l
 
 def _expanded(of: rules.Sources, paths: list[str]) -> Terms:
     """Hyperparameters get an entry for each pair or move, so that the slow sum over them waits until the end."""
-    shapes = {}
+    shapes: dict[str, tuple[int, ...]] = {}
     for owner, prior in by_path(of, lambda x: isinstance(x, Prior)).items():
         if isinstance(prior, Conjugate):
             shapes |= dict.fromkeys(by_path({owner: {"rewards": prior.rewards}}), prior.rewards.visits.shape)
@@ -138,7 +138,7 @@ def _expanded(of: rules.Sources, paths: list[str]) -> Terms:
 
 
 def _substitute(of: rules.Sources, values: Terms) -> rules.Sources:
-    """A mixture's first log weights shift its present ones, which are then normalised. Other parameters never change."""
+    """A mixture's first log weights shift its present ones, which are then normalised. Other parameters are fixed."""
     normalised = {path: x - _log_total(x) for path, x in values.items() if path.endswith(".log_weights")}
     return with_leaves(of, values | normalised)
 

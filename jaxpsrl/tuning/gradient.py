@@ -145,7 +145,13 @@ def _estimate(request: Request, of: rules.Sources, paths: Iterable[str]) -> dict
         rules.require_gradient(path, of)
         blank = jnp.where(rules.singular(path, of)[0], jnp.nan, jnp.zeros_like(leaves[path]))
         blanks[path] = sum_to(blank, leaves[path].shape)
-    found = _average(request.replace(paths=tuple(sorted(path for path in blanks if not rules.is_inert(path, of)))))
+    try:
+        found = _average(request.replace(paths=tuple(sorted(path for path in blanks if not rules.is_inert(path, of)))))
+    except jax.errors.UnexpectedTracerError as error:
+        raise ValueError(
+            "Regret has no gradient by a value that one of the agent's functions closes over. Hold it fixed, or make "
+            "it a field of the agent, so that jp.tune can search for it."
+        ) from error
     regret = found[REGRET]
     if not _checks.is_traced(regret.mean) and jnp.isnan(regret.mean):
         raise ValueError(

@@ -101,7 +101,7 @@ class Objective:
         request = request.replace(paths=tuple(sorted(self.scored.values())), runs=-(-request.runs // blocks))
         program = _program(jax.default_backend())
 
-        def block(words: np.ndarray) -> dict[str, Moments]:
+        def block(words: Any) -> dict[str, Moments]:
             job = request.job.replace(key=jax.random.wrap_key_data(words, impl="threefry2x32"))
             return jax.device_get(program(request.replace(job=job)))
 

@@ -158,7 +158,7 @@ def _checked_bounds(parameter: Parameter, bounds: Any, valid: Bounds) -> Bounds:
         rule = f"a pair (least, greatest) that overlaps {valid[0]:g} to {valid[1]:g}"
         raise ValueError(f"The bounds of {name} must be {rule}, not {bounds!r}.")
     low, high = limits.clip(*valid).tolist()
-    least, most = np.float32([low, high])
+    least, most = np.float32(low), np.float32(high)
     rule = f"inside its bounds, from {low:g} to {high:g}"
     _checks.require(
         name, np.asarray(parameter.value, np.float32), lambda x: (least <= x) & (x <= most) | parameter.held, rule

@@ -1,7 +1,7 @@
 """Which parameters have a gradient, and where it comes from.
 
-A parameter is a path into the `sources` of a run: the agent's own numbers, its first state, and the problem. JAX's chain
-rule leads from a user's parameters to these, so it also covers what an agent learns of the problem through its `Task`.
+A parameter is a path into the `sources` of a run: the agent's own numbers, its first state, and the problem. JAX's
+chain rule leads from a user's parameters to these, so it also covers what the `Task` tells an agent of the problem.
 """
 
 import functools
@@ -99,7 +99,7 @@ def learner(agent: Agent) -> Agent:
     return agent.replace(prior=None) if isinstance(agent, BayesianAgent) and is_native(agent) else agent
 
 
-def sources(agent: Agent, problem: MDP | Prior, episodes: Array) -> Sources:
+def sources(agent: Agent, problem: MDP | Prior, episodes: Array | int) -> Sources:
     # The first member stands for a batch, whose own arrays have no gradient.
     single = jax.tree.map(lambda x: x[0], problem) if isinstance(problem, MDP) and problem.batch_shape else problem
     return {"agent": learner(agent), "state": agent.init(Task.of(single, episodes)), "problem": problem}

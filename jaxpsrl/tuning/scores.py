@@ -50,7 +50,7 @@ def rewards_score(
         log_p = jax.nn.log_sigmoid(jnp.stack([drawn.logits, -drawn.logits], -2))
         return dirichlet_score(jnp.stack(belief.posterior, -2), log_p, integrate)
     if isinstance(belief, Normal):
-        (mean, std), of_noise = belief.posterior, 0.0
+        (mean, std), of_noise = belief.posterior, jnp.float32(0)
     else:
         mean, strength, shape, rate = belief.posterior
         std, of_noise = drawn.noise_std / jnp.sqrt(strength), _precision_score(shape, rate, drawn.noise_std)

@@ -12,7 +12,7 @@ import xarray as xr
 from jaxpsrl import _checks
 from jaxpsrl.agents import Agent
 from jaxpsrl.analysis import mean_interval
-from jaxpsrl.mdp import MDP
+from jaxpsrl.mdp import MDP, Sizes
 from jaxpsrl.priors import Prior
 from jaxpsrl.simulation.runner import _progress_bar
 from jaxpsrl.tuning import search
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import optax
 
 LEARNING_RATE = 0.15
+STEP_WORK = 10**8  # products in the backups of one estimate
 FINAL_RUNS = 4  # times those of a step
 
 
@@ -49,7 +50,7 @@ class Tuning:
     def __str__(self) -> str:
         lines = [f"BayesRegret on {self.regret.attrs['runs']:,} fresh runs, with 95% intervals:"]
         for name in self.regret["agent"].values:
-            row = {part: float(x) for part, x in self.regret.sel(agent=name).items()}
+            row = {str(part): float(x) for part, x in self.regret.sel(agent=name).items()}
             lines.append("  {:6}{estimate:10.4g}  ({low:.4g} to {high:.4g})".format(name, **row))
         lines += [f"{name} = {np.array2string(x, precision=4, threshold=12)}" for name, x in self.parameters.items()]
         return "\n".join(lines + ([self.stopped] if self.stopped else []))
@@ -67,7 +68,7 @@ def tune(
     method: str = "auto",
     steps: int = 100,
     scans: int = 10,
-    runs: int = 4096,
+    runs: int | None = None,
     progress: bool | None = None,
 ) -> Tuning:
     """Find the agent's parameters with the least BayesRegret, on all cores.
@@ -80,22 +81,24 @@ def tune(
         problem: a prior, an MDP, or a batch, whose members count equally.
         learn: names such as "std" or "scale". By default, every parameter of the agent and of its prior.
         bounds: the (least, greatest) value of some parameters, by name.
-        optimizer: any Optax optimiser. It moves logarithms of positive numbers, logits of bounded ones, and mean rewards
-            in sixths of the reward scale. By default, Adam with a rate that falls from 0.15 to 0.
+        optimizer: any Optax optimiser. It moves logarithms of positive numbers, logits of bounded ones, and mean
+            rewards in sixths of the reward scale. By default, Adam with a rate that falls from 0.15 to 0.
         method: where the slope of a parameter that has a gradient comes from: "score", which is that gradient;
             "differences"; or "auto", whichever is measured to be less noisy.
         steps: the optimiser's steps.
         scans: the most long jumps to take first. With 0, the optimiser starts from the agent as given.
-        runs: the runs behind each estimate, shared among the members of a batch.
+        runs: the runs behind each estimate, shared among the members of a batch. By default 4,096, or as few as 512
+            if runs are long.
         progress: whether to show a bar. By default, on a terminal or in a notebook after two seconds.
     """
     if _checks.is_traced((agent, problem)):
         raise TypeError("tune runs outside jit, vmap and grad. Under those, use jp.bayes_regret.")
-    seed, runs = _checks.integer("seed", seed, 0, 2**64 - 1), _checks.integer("runs", runs, least=2)
+    checked_request(jax.random.key(0), agent, problem, episodes, 1)
+    seed, episodes = _checks.integer("seed", seed, 0, 2**64 - 1), int(episodes)
+    runs = _default_runs(problem.sizes, episodes) if runs is None else _checks.integer("runs", runs, least=2)
     steps, scans = _checks.integer("steps", steps, least=0), _checks.integer("scans", scans, least=0)
     if method not in search.METHODS:
         raise ValueError(f"method must be one of {search.METHODS}, not {method!r}.")
-    checked_request(jax.random.key(0), agent, problem, episodes, 1)
     optimizer = _checked_optimizer(optimizer, steps)
     explicit = with_prior(agent, problem)
     coordinates = _coordinates(explicit, problem, learn, bounds or {})
@@ -117,6 +120,11 @@ def tune(
     if stopped:
         warnings.warn(stopped, RuntimeWarning, stacklevel=2)
     return Tuning(best, values, mean_interval(regrets), _history(objective, visits), stopped)
+
+
+def _default_runs(sizes: Sizes, episodes: int) -> int:
+    work = episodes * sizes.horizon * sizes.states**2 * sizes.actions
+    return next((runs for runs in (4096, 2048, 1024) if runs * work <= STEP_WORK), 512)
 
 
 def _search(

@@ -193,6 +193,13 @@ def normal(**hyperparameters):
         (lambda x: (agents.PSRL(), jp.envs.gaussian_bandit(jnp.stack([x, 0]))), "the problem's reward"),
         (lambda x: (thompson(), jp.stack([jp.envs.gaussian_bandit([1, 0], x)])), "the problem's reward_std"),
         (lambda x: (agents.PSRL(priors.mixture([jp.envs.gaussian_bandit([1, 0], x)])), BANDIT), "members"),
+        (
+            lambda x: (
+                agents.OFU(lambda seen: agents.L1Ball(seen.rewards + x, seen.transitions, 0 * seen.visits)),
+                BANDIT,
+            ),
+            "closes over",
+        ),
         (lambda x: (Biased(x), BANDIT), "Biased has no gradient by its chance"),
         (lambda x: (agents.Greedy(epsilon=x - 0.5), BANDIT), "epsilon where it is 0"),
         (lambda x: (agents.PSRL(normal(mean=x, std=[[0, 1]])), BANDIT), "mean where std is 0"),
