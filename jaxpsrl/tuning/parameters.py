@@ -27,6 +27,7 @@ REACH = 30.0  # a free number beyond this would give a value that the priors ref
 OFF_THE_EDGE = 0.01
 RANGE_DEVIATIONS = 6  # a Normal prior's reward range spans so many
 MEAN, WEIGHTS = "prior.rewards.mean", "prior.log_weights"
+SIGNED = MEAN, "prior.transitions.decay"
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Parameter:
         """Entries that keep their value. A 0 in a prior is knowledge: a move ruled out, or a reward known."""
         if self.path.endswith(WEIGHTS):
             return np.isneginf(self.value)
-        return (np.asarray(self.value) == 0) & ("prior." in self.path and not self.path.endswith(MEAN))
+        return (np.asarray(self.value) == 0) & ("prior." in self.path and not self.path.endswith(SIGNED))
 
     @property
     def source(self) -> str:
@@ -106,9 +107,9 @@ class Coordinate:
     @classmethod
     def of(cls, parameter: Parameter, bounds: Bounds | None, reward_scale: float) -> "Coordinate":
         value, path = np.asarray(parameter.value), parameter.path
-        in_rewards = path.endswith(MEAN)
         # Where nothing is declared, a number that starts positive stays positive.
-        guess = POSITIVE if not in_rewards and value.min() >= 0 and (value.max() > 0 or "prior." in path) else REAL
+        positive = value.min() >= 0 and (value.max() > 0 or "prior." in path)
+        guess = POSITIVE if positive and not path.endswith(SIGNED) else REAL
         low, high = parameter.bounds or guess
         weights = path.endswith(WEIGHTS)
         if bounds is not None:
@@ -119,7 +120,7 @@ class Coordinate:
         if weights:
             return cls(parameter, "weights", *REAL, 1.0)
         kind = "linear" if low <= -LARGEST else "log" if high >= LARGEST else "logit"
-        return cls(parameter, kind, low, high, reward_scale / RANGE_DEVIATIONS if in_rewards else 1.0)
+        return cls(parameter, kind, low, high, reward_scale / RANGE_DEVIATIONS if path.endswith(MEAN) else 1.0)
 
     @property
     def start(self) -> np.ndarray:
