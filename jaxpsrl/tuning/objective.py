@@ -47,7 +47,7 @@ class Objective:
         self.coordinates = {coordinate.parameter.name: coordinate for coordinate in coordinates}
         self.start = {name: coordinate.start for name, coordinate in self.coordinates.items()}
         self.rng = np.random.default_rng(seed)
-        of = rules.sources(self.agent_at(self.start), problem, episodes)
+        of = rules.sources(self.agent_at(self.start).prepare(problem, episodes), problem, episodes)
         paths = {name: coordinate.parameter.source for name, coordinate in self.coordinates.items()}
         self.names = [name for name, path in paths.items() if not rules.is_inert(path, of)]
         self.scored = {name: paths[name] for name in self.names if rules.is_scored(paths[name], of)}

@@ -20,7 +20,6 @@ from jaxpsrl.agents.bayesian import BayesianAgent, Belief
 from jaxpsrl.agents.optimistic_sampling import PseudoStateAgent
 from jaxpsrl.mdp import MDP
 from jaxpsrl.priors import Conjugate, Mixture, Prior
-from jaxpsrl.simulation.batching import is_native
 from jaxpsrl.tuning import scores
 from jaxpsrl.tuning.leaves import by_path
 
@@ -96,7 +95,7 @@ def learner(agent: Agent) -> Agent:
     """The agent that plays, less what only shapes its first state."""
     while type(agent) is WarmStart:
         agent = agent.agent
-    return agent.replace(prior=None) if isinstance(agent, BayesianAgent) and is_native(agent) else agent
+    return agent.replace(prior=None) if isinstance(agent, BayesianAgent) and type(agent) in RULES else agent
 
 
 def sources(agent: Agent, problem: MDP | Prior, episodes: Array | int) -> Sources:

@@ -113,7 +113,6 @@ def test_the_gradient_matches_central_differences(build, count, runs):
         differences.append([(float(regret(t, key)[0]) - float(regret(-t, key)[0])) / (2 * STEP) for t in shifts])
     gaps = np.array(gradients) - differences
     errors, expected = gaps.std(0, ddof=1) / np.sqrt(KEYS), np.mean(differences, 0)
-    print(build.__name__, expected.round(4), gaps.mean(0).round(4), errors.round(4))
     assert (abs(gaps.mean(0)) < 4 * errors).all()
     largest = abs(expected).argmax()
     assert 4 * errors[largest] < 0.1 * abs(expected[largest])
