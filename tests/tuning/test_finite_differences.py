@@ -37,7 +37,7 @@ def staged_beta(t):
 
 
 def mixture_of_agent_and_truth(t):
-    believed, true = (priors.mixture(FAMILY, jax.nn.softmax(jnp.append(pair(x), -1.0))) for x in t)
+    believed, true = (priors.mixture(FAMILY, jax.nn.softmax(jnp.append(pair(2 * x), -1.0))) for x in t)
     return agents.PSRL(believed), true
 
 
@@ -71,7 +71,7 @@ def k_learning_with_a_mixture(t):
 
 
 def gaussian_psrl(t):
-    prior = priors.dirichlet_normal(*SIZES, mean=pair(t[1] + 1), std=exp(t[2]))
+    prior = priors.dirichlet_normal(*SIZES, mean=pair(t[1] / 4 + 1), std=exp(t[2]))
     return agents.GaussianPSRL(prior, scale=0.3 * exp(t[0])), FAMILY[1]
 
 
@@ -88,7 +88,7 @@ def optimistic_psrl(t):
 CASES = [
     (normal_gamma, 4, 2**14),
     (staged_beta, 3, 2**12),
-    (mixture_of_agent_and_truth, 2, 2**12),
+    (mixture_of_agent_and_truth, 2, 2**14),
     (believed_generating_prior, 4, 2**12),
     (noise_of_an_mdp, 1, 2**15),
     (epsilon_on_a_batch, 1, 2**12),
