@@ -21,6 +21,7 @@ from jaxpsrl.mdp import MDP, Step, Trajectory, make_mdp, stack
 from jaxpsrl.planning import Solution, evaluate, solve
 from jaxpsrl.simulation import simulate
 from jaxpsrl.sweeps import grid, load, sweep
+from jaxpsrl.tuning import bayes_regret, plot_tuning, regret_gradient, tune
 
 __all__ = [
     "MDP",
@@ -30,6 +31,7 @@ __all__ = [
     "Trajectory",
     "agents",
     "bayes_optimal",
+    "bayes_regret",
     "envs",
     "evaluate",
     "gittins_index",
@@ -44,15 +46,18 @@ __all__ = [
     "plot_posterior",
     "plot_regret",
     "plot_scaling",
+    "plot_tuning",
     "plot_visits",
     "priors",
     "quantile_interval",
     "random",
+    "regret_gradient",
     "simulate",
     "solve",
     "stack",
     "summary",
     "sweep",
     "to_csv",
+    "tune",
     "worst_case_regret",
 ]

@@ -22,6 +22,9 @@ UNROLL = 32
 TINY_TABLE = 8
 _UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
+settle_by_branch = jax.make_user_context(False)
+"""For code that runs under a user's `jit`, where XLA's CPU compiler drops barriers. It never fuses across a branch."""
+
 
 class Operation(Protocol):
     """`jnp.add`, `jnp.minimum` or `jnp.maximum`."""
@@ -33,6 +36,9 @@ class Operation(Protocol):
 
 def settle(x: Array) -> Array:
     """Write x to memory, so that XLA neither recomputes it for each use nor fuses it into a longer, slower loop."""
+    if settle_by_branch.value:
+        # XLA would turn a choice of two such branches into a select, and fuse that.
+        return lax.switch(lax.optimization_barrier(0), [lambda x: x, jnp.zeros_like, jnp.ones_like], x)
     return lax.optimization_barrier(x)
 
 

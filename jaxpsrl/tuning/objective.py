@@ -1,0 +1,121 @@
+"""BayesRegret as a function of free coordinates: its noisy values and slopes, on all cores."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxpsrl.agents import Agent
+from jaxpsrl.mdp import MDP
+from jaxpsrl.priors import Prior
+from jaxpsrl.simulation import runner, simulate
+from jaxpsrl.tuning import rules
+from jaxpsrl.tuning.average import REGRET, Moments, average, members
+from jaxpsrl.tuning.gradient import checked_request
+from jaxpsrl.tuning.leaves import with_leaves
+from jaxpsrl.tuning.parameters import Coordinate
+
+Point = dict[str, np.ndarray]
+"""Free numbers, by the name of their parameter."""
+
+STRIDE = 0.25  # of a central difference: shorter ones are noisier, and longer ones miss the curvature
+DIRECTIONS = 4
+BLOCK_CHUNKS = 4
+LEAST_RUNS = 32  # on each member of a batch, for a standard error
+
+
+class Slopes(NamedTuple):
+    """Regret at a point, its standard error, its slopes, and about how noisy an entry of each is."""
+
+    regret: float
+    stderr: float
+    slopes: Point
+    variances: dict[str, Any]
+
+
+class Objective:
+    """Every call that takes no seed plays runs that no other call has seen."""
+
+    def __init__(
+        self, agent: Agent, problem: MDP | Prior, episodes: int, runs: int, coordinates: Sequence[Coordinate], seed: int
+    ) -> None:
+        self.agent, self.problem, self.episodes, self.runs = agent, problem, episodes, runs
+        self.coordinates = {coordinate.parameter.name: coordinate for coordinate in coordinates}
+        self.start = {name: coordinate.start for name, coordinate in self.coordinates.items()}
+        self.rng = np.random.default_rng(seed)
+        of = rules.sources(self.agent_at(self.start).prepare(problem, episodes), problem, episodes)
+        paths = {name: coordinate.parameter.source for name, coordinate in self.coordinates.items()}
+        self.names = [name for name, path in paths.items() if not rules.is_inert(path, of)]
+        self.scored = {name: paths[name] for name in self.names if rules.is_scored(paths[name], of)}
+        if not self.names:
+            raise ValueError(f"There is nothing to tune: {type(of['agent']).__name__} never uses {', '.join(paths)}.")
+
+    def new_seed(self) -> int:
+        return int(self.rng.integers(2**63))
+
+    def values(self, point: Point) -> dict[str, np.ndarray]:
+        return {name: coordinate.value(point[name]) for name, coordinate in self.coordinates.items()}
+
+    def agent_at(self, point: Point) -> Agent:
+        values = self.values(point)
+        new = {coordinate.parameter.path: values[name] for name, coordinate in self.coordinates.items()}
+        return with_leaves(self.agent, jax.device_put(new))
+
+    def regrets(self, agent: Agent, seed: int, share: float = 1) -> np.ndarray:
+        """The total regret of each of `share` x `runs` runs. On a batch, a run is the mean of one on each member."""
+        runs = max(math.ceil(share * self.runs / members(self.problem)), LEAST_RUNS)
+        result = simulate(
+            agent, self.problem, episodes=self.episodes, runs=runs, seed=seed, record=[self.episodes], progress=False
+        )
+        return result["regret"].values.reshape(-1, runs).mean(0, dtype=np.float64)
+
+    def by_differences(self, point: Point, names: Sequence[str]) -> Slopes:
+        """Central differences on common random numbers, with every entry moved at once (Spall's SPSA)."""
+        signs = {name: self.rng.choice([-1.0, 1.0], (DIRECTIONS, *point[name].shape)) for name in names}
+        ends = np.empty((DIRECTIONS, 2))
+        for i in range(DIRECTIONS):
+            seed = self.new_seed()
+            moved = [{name: point[name] + side * STRIDE * signs[name][i] for name in names} for side in (1, -1)]
+            ends[i] = [self.regrets(self.agent_at(point | end), seed, 1 / DIRECTIONS).mean() for end in moved]
+        rises = (ends[:, 0] - ends[:, 1]) / (2 * STRIDE)
+        slopes = {name: np.tensordot(rises, signs[name], 1) / DIRECTIONS for name in names}
+        regret = mean_and_error(self.regrets(self.agent_at(point), self.new_seed(), 1 / 2))
+        return Slopes(*regret, slopes, dict.fromkeys(names, np.mean(rises**2) / DIRECTIONS))
+
+    def by_score(self, point: Point) -> Slopes:
+        found, slopes, variances = self._score(self.agent_at(point)), {}, {}
+        for name, path in self.scored.items():
+            chain = self.coordinates[name].slope(point[name])
+            slopes[name], variances[name] = chain * found[path].mean, np.mean((chain * found[path].stderr) ** 2)
+        return Slopes(float(found[REGRET].mean), float(found[REGRET].stderr), slopes, variances)
+
+    def _score(self, agent: Agent) -> dict[str, Moments]:
+        """In blocks of a fixed size, so that the result does not depend on the number of cores."""
+        count = members(self.problem)
+        request = checked_request(jax.random.key(0), agent, self.problem, self.episodes, -(-self.runs // count))
+        blocks = min(-(-self.runs // (BLOCK_CHUNKS * request.width)), int(request.runs))
+        request = request.replace(paths=tuple(sorted(self.scored.values())), runs=-(-request.runs // blocks))
+        program = _program(jax.default_backend())
+
+        def block(words: Any) -> dict[str, Moments]:
+            job = request.job.replace(key=jax.random.wrap_key_data(words, impl="threefry2x32"))
+            return jax.device_get(program(request.replace(job=job)))
+
+        program(request.replace(runs=request.runs * 0))  # compiles once, and not in every worker
+        with ThreadPoolExecutor(runner.worker_count()) as pool:
+            parts = list(pool.map(block, self.rng.integers(2**32, size=(blocks, 2), dtype=np.uint32)))
+        with np.errstate(all="ignore"):  # `tune` reports what is not finite
+            return {name: functools.reduce(Moments.merge, (part[name] for part in parts)) for name in parts[0]}
+
+
+def mean_and_error(values: np.ndarray) -> tuple[float, float]:
+    return float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values)))
+
+
+@functools.cache
+def _program(backend: str) -> Callable[..., Any]:
+    return jax.jit(average, compiler_options=runner.CPU_OPTIONS if backend == "cpu" else None)
