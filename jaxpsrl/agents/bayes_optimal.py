@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxpsrl._arrays import settle, take
-from jaxpsrl._record import Record
+from jaxpsrl._record import STATIC, Record
 from jaxpsrl.adaptive import bayes_optimal, gittins
 from jaxpsrl.adaptive.exact import MAX_GIB, BayesPolicy
 from jaxpsrl.agents.bandits import BanditAgent
@@ -41,7 +41,7 @@ class Place(Record):
 class BayesOptimal(ChunkStepAgent, BayesianAgent):
     """Plays the policy of `jp.bayes_optimal` for its prior and the length of the run, breaking ties uniformly."""
 
-    max_gib: float = number(MAX_GIB, 1e-6)
+    max_gib: float = field(default=MAX_GIB, metadata=STATIC)
     solution: BayesPolicy | None = field(default_factory=lambda: None, init=False, repr=False)
 
     def prepare(self, problem: MDP | Prior, episodes: int) -> "BayesOptimal":

@@ -1,7 +1,7 @@
 """What every prior offers, for one run and for a chunk of runs."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import jax
 from jax import Array
@@ -53,6 +53,12 @@ class Prior(Record, Sized, ABC):
 
 
 P = TypeVar("P", bound=Prior)
+
+
+def beliefs_in(state: Any) -> list[Any]:
+    """The parts of an agent's state that can be `contradicted`."""
+    parts = jax.tree.leaves(state, is_leaf=lambda x: hasattr(x, "contradicted"))
+    return [part for part in parts if hasattr(part, "contradicted")]
 
 
 def update_runs(prior: P, trajectory: Trajectory) -> P:

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from jaxpsrl import _checks
-from jaxpsrl.priors.base import RULED_OUT
+from jaxpsrl.priors.base import RULED_OUT, beliefs_in
 from jaxpsrl.simulation.batching import is_native
 from jaxpsrl.simulation.loop import Job, Runs
 
@@ -96,9 +96,8 @@ class Results:
         return final
 
     def _require_sound(self, runs: range, episodes: range, regret: np.ndarray, chunk: Runs) -> None:
-        for part in jax.tree.leaves(chunk.state, is_leaf=lambda x: hasattr(x, "contradicted")):
-            if hasattr(part, "contradicted") and np.any(part.contradicted()):
-                raise ValueError(RULED_OUT)
+        if any(np.any(belief.contradicted()) for belief in beliefs_in(chunk.state)):
+            raise ValueError(RULED_OUT)
         if not np.isfinite(regret[-1]).all():
             episode, run = np.argwhere(~np.isfinite(regret))[0]
             raise ValueError(

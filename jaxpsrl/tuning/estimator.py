@@ -16,7 +16,7 @@ from jaxpsrl._arrays import Sum, fold, for_runs, settle, take
 from jaxpsrl.agents import Agent
 from jaxpsrl.mdp import MDP
 from jaxpsrl.priors import Conjugate
-from jaxpsrl.priors.base import Prior, sample_runs
+from jaxpsrl.priors.base import Prior, beliefs_in, sample_runs
 from jaxpsrl.priors.transitions import Dirichlet
 from jaxpsrl.random._stream import Stream, split
 from jaxpsrl.simulation import loop
@@ -155,7 +155,6 @@ def _add(totals: Terms, terms: Terms, factor: Array | float = 1.0) -> Terms:
 
 def _contradicted(state: Any) -> Array | bool:
     found: Array | bool = False
-    for prior in jax.tree.leaves(state, is_leaf=lambda x: isinstance(x, Prior)):
-        if isinstance(prior, Prior):
-            found |= jax.vmap(type(prior).contradicted, -1)(prior)
+    for belief in beliefs_in(state):
+        found |= jax.vmap(type(belief).contradicted, -1)(belief)
     return found
