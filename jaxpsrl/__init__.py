@@ -1,12 +1,14 @@
 """Bayesian reinforcement learning in finite-horizon MDPs: exact regret over thousands of runs."""
 
-from jaxpsrl import agents, envs, priors, random
+from jaxpsrl import agents, analysis, envs, priors, random
 from jaxpsrl.adaptive import BayesSolution, bayes_optimal, gittins_index
 from jaxpsrl.analysis import (
+    bounds,
     learning_time,
     loglog_slope,
     mean_interval,
     paired_difference,
+    plot_curves,
     plot_heatmap,
     plot_posterior,
     plot_regret,
@@ -30,8 +32,10 @@ __all__ = [
     "Step",
     "Trajectory",
     "agents",
+    "analysis",
     "bayes_optimal",
     "bayes_regret",
+    "bounds",
     "envs",
     "evaluate",
     "gittins_index",
@@ -42,6 +46,7 @@ __all__ = [
     "make_mdp",
     "mean_interval",
     "paired_difference",
+    "plot_curves",
     "plot_heatmap",
     "plot_posterior",
     "plot_regret",

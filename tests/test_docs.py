@@ -8,6 +8,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import jaxpsrl as jp
+
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page.read_text("utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
@@ -39,3 +41,8 @@ def test_the_race_agrees_with_the_compiled_loops():
     lines = script("experiments/benchmarks/race.py", "psrl-bayes", "--widen=0.25")
     assert "psrl-bayes-20x5" in lines
     assert "DISAGREE" not in lines
+
+
+@pytest.mark.parametrize("module", [jp, jp.agents, jp.envs, jp.priors, jp.random], ids=lambda module: module.__name__)
+def test_the_reference_lists_every_public_name(module):
+    assert not set(module.__all__) - set(re.findall(r"`(\w+)", PAGES["api.md"]))

@@ -48,16 +48,20 @@ def plot_regret(
     for name, result in named:
         if set(dims := result["regret"].dims) != {"run", "episode"}:
             raise ValueError(f"{name!r} has dimensions {dims}, not (run, episode). Select one, as in .sel(mdp=0).")
-    curves = [mean_interval(_furthest_runs(result), level) for _, result in named]
+    return _curves(
+        [(name, _furthest_runs(result)) for name, result in named], "episode", "mean cumulative regret", ax, level
+    )
 
-    ax, lines = _drawing.axes(ax), []
-    for curve, style in zip(curves, styles(), strict=False):
-        marker = "o" if curve["estimate"].count() == 1 else ""
-        lines += ax.plot(curve["episode"], curve["estimate"], marker=marker, **style)
-        ax.fill_between(curve["episode"], curve["low"], curve["high"], color=style["color"], alpha=0.25, linewidth=0)
-    _drawing.legend(ax, lines, (name for name, _ in named), f"bands: {100 * level:g}% confidence")
-    _drawing.label(ax, "episode", "mean cumulative regret")
-    return ax
+
+def plot_curves(values: xr.DataArray, dim: str, ax: "Axes | None" = None, level: float = 0.95) -> "Axes":
+    """Draw the mean over runs against `dim`, with a pointwise band, for each entry of the other dimensions."""
+    if dim not in values.dims or dim == "run":
+        raise ValueError(f"dim must be a dimension other than run, not {dim!r}. There are {values.dims}.")
+    labels, parts = zip(*cases(values, ["run", dim]), strict=True)
+    quantity = _quantity(values, "mean")
+    return _curves(
+        list(zip((name or quantity for name in names(list(labels))), parts, strict=True)), dim, quantity, ax, level
+    )
 
 
 def plot_scaling(
@@ -115,6 +119,18 @@ def plot_heatmap(values: xr.DataArray, x: str, y: str, ax: "Axes | None" = None,
         is_light = value - cells.min() > 0.55 * np.ptp(cells.compressed())
         ax.text(column, row, text, ha="center", va="center", color="black" if is_light else "white")
     _drawing.label(ax, x, y)
+    return ax
+
+
+def _curves(named: list[tuple[str, xr.DataArray]], dim: str, quantity: str, ax: "Axes | None", level: float) -> "Axes":
+    curves = [mean_interval(values, level) for _, values in named]
+    ax, lines = _drawing.axes(ax), []
+    for curve, style in zip(curves, styles(), strict=False):
+        marker = "o" if curve["estimate"].count() == 1 else ""
+        lines += ax.plot(curve[dim], curve["estimate"], marker=marker, **style)
+        ax.fill_between(curve[dim], curve["low"], curve["high"], color=style["color"], alpha=0.25, linewidth=0)
+    _drawing.legend(ax, lines, (name for name, _ in named), f"bands: {100 * level:g}% confidence")
+    _drawing.label(ax, dim, quantity)
     return ax
 
 

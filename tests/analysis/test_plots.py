@@ -103,3 +103,13 @@ def test_visits_are_averaged_over_runs_and_summed_over_stages():
     np.testing.assert_allclose([bar.get_height() for bar in bars], visits[:, 0, 0].mean(0))
     with pytest.raises(ValueError, match="agent_state"):
         jp.plot_visits(RESULT)
+
+
+def test_curves_show_the_mean_of_any_array():
+    values = xr.DataArray(np.arange(24.0).reshape(2, 3, 4), {"agent": ["a", "$b"], "size": [1, 2, 5], "run": range(4)})
+    ax = jp.plot_curves(values, "size")
+    np.testing.assert_allclose([line.get_ydata() for line in ax.lines], values.mean("run"))
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["a", "$b"]
+    plt.close(ax.figure)
+    with pytest.raises(ValueError, match="dim must be"):
+        jp.plot_curves(values, "episode")
