@@ -20,9 +20,7 @@ def regrets(kind, p_plus=0.5, rounds=50):
         drop=True
     )
     worst = by_world.isel(mdp=by_world.mean("run").argmax("mdp"), drop=True)
-    return xr.Dataset({"Bayesian": p_plus * by_world[0] + (1 - p_plus) * by_world[1], "worst-case": worst}).drop_vars(
-        "mdp"
-    )
+    return xr.Dataset({"Bayesian": p_plus * by_world[0] + (1 - p_plus) * by_world[1], "worst-case": worst})
 
 
 SETTINGS = {

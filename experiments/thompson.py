@@ -35,6 +35,8 @@ for offset, name, colour in zip((-0.2, 0.2), agents, jp.analysis.COLOURS, strict
     axes[3].bar_label(
         axes[3].bar(share.action + offset, share.estimate, 0.4, yerr=errors, label=name, color=colour), fmt="%.1f"
     )
-axes[3].set(title="The next pull, with that belief", xlabel="action", ylabel="per cent of runs", xticks=range(3))
-axes[3].legend(title="bars: 95% confidence", frameon=False)
+axes[3].set(
+    title="The next pull, with that belief", xlabel="action", ylabel="per cent of runs", xticks=range(3), ylim=(0, 105)
+)
+axes[3].legend(title="error bars: 95% confidence", frameon=False)
 lab.save(figure)

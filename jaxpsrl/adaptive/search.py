@@ -31,11 +31,12 @@ class Luck(NamedTuple):
 
 
 class Walk(NamedTuple):
-    """A simulation after `depth` steps, which is a scalar."""
+    """A simulation after `depth` steps, which is a scalar, and the mean `rewards` of those steps."""
 
     depth: Array
     position: Array
     model: Model
+    rewards: Array
 
 
 class Descent(NamedTuple):
@@ -46,7 +47,6 @@ class Descent(NamedTuple):
     place: Place
     adds: Array
     edges: Array
-    rewards: Array
 
 
 @dataclass(frozen=True)
@@ -77,19 +77,20 @@ class Search:
             tree, urns, edges, rewards = carry
             for_model, for_steps, for_tree = split(stream.child(number), 3)
             zero = jnp.zeros_like(position)
-            walk = Walk(jnp.int32(0), position, self.sampler.draw(urns, for_model))
+            walk = Walk(jnp.int32(0), position, self.sampler.draw(urns, for_model), rewards)
             luck = self._luck(walk.model, for_steps)
             path = lax.while_loop(
                 lambda path: (path.walk.depth < self.depth) & (path.node.max() >= 0),
                 lambda path: self._descend(path, tree, number + 1, luck, for_tree),
-                Descent(walk, zero, Place(zero, zero.astype(jnp.uint32), zero), zero > 0, edges, rewards),
+                Descent(walk, zero, Place(zero, zero.astype(jnp.uint32), zero), zero > 0, edges),
             )
-            walk, total = self._roll_out(path.walk, luck)
-            tree = self._back_up(tree.insert(number + 1, path.place, path.adds), path, total)
-            return tree, None if urns is None else walk.model.rows, path.edges, path.rewards
+            walk = self._roll_out(path.walk, luck)
+            returns = self._returns(walk.rewards)
+            tree = self._back_up(tree.insert(number + 1, path.place, path.adds), path, returns)
+            return tree, None if urns is None else walk.model.rows, path.edges, returns
 
-        levels = jnp.zeros((min(self.room, simulations), runs), jnp.float32)
-        start = Tree.empty(simulations + 1, actions, runs), self.sampler.urns, levels.astype(jnp.int32), levels
+        steps = jnp.zeros((self.room, runs), jnp.float32)
+        start = Tree.empty(simulations + 1, actions, runs), self.sampler.urns, steps.astype(jnp.int32), steps
         tree = lax.fori_loop(jnp.int32(0), jnp.int32(simulations), simulate, start)[0]
         return tree.visits[:actions], tree.values[:actions]
 
@@ -119,29 +120,32 @@ class Search:
             place=jax.tree.map(lambda now, before: jnp.where(adds, now, before), place, path.place),
             adds=path.adds | adds,
             edges=path.edges.at[depth].set(jnp.where(inside, edge, -1)),
-            rewards=path.rewards.at[depth].set(self.to_unit(reward)),
         )
 
-    def _roll_out(self, walk: Walk, luck: Luck) -> tuple[Walk, Array]:
-        """The rest of the simulation, and its discounted return."""
-        first, weights = walk.depth, settle(self.discount[0] ** jnp.arange(self.room, dtype=jnp.float32))
+    def _roll_out(self, walk: Walk, luck: Luck) -> Walk:
+        def step(walk: Walk) -> Walk:
+            return self._step(walk, settle(self._rollout_action(walk, luck)), luck)[0]
 
-        def step(carry: tuple[Walk, Array]) -> tuple[Walk, Array]:
-            walk, total = carry
-            weight = rows(weights, walk.depth - first)
-            walk, _, _, reward = self._step(walk, settle(self._rollout_action(walk, luck)), luck)
-            return walk, total + weight * self.to_unit(reward)
+        return lax.while_loop(lambda walk: walk.depth < self.depth, step, walk)
 
-        total = jnp.zeros(walk.position.shape, jnp.float32)
-        return lax.while_loop(lambda carry: carry[0].depth < self.depth, step, (walk, total))
+    def _returns(self, rewards: Array) -> Array:
+        """The discounted return from each step on.
 
-    def _back_up(self, tree: Tree, path: Descent, total: Array) -> Tree:
-        def climb(steps: Array, carry: tuple[Tree, Array]) -> tuple[Tree, Array]:
-            level = path.walk.depth - 1 - steps
-            edge, total = path.edges[level], settle(path.rewards[level] + self.discount * carry[1])
-            return carry[0].credit(jnp.maximum(edge, 0), total, edge >= 0), total
+        One loop adds them all up. Where the rollout began depends on the chunk's other runs, and rounding must not.
+        """
 
-        return lax.fori_loop(jnp.int32(0), path.walk.depth, climb, (tree, total))[0]
+        def back(steps: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            depth = self.depth - 1 - steps
+            total = settle(self.to_unit(rows(carry[0], depth)) + self.discount * carry[1])
+            return lax.dynamic_update_index_in_dim(carry[0], total, depth, 0, allow_negative_indices=False), total
+
+        return lax.fori_loop(jnp.int32(0), self.depth, back, (rewards, jnp.zeros_like(rewards[0])))[0]
+
+    def _back_up(self, tree: Tree, path: Descent, returns: Array) -> Tree:
+        def credit(level: Array, tree: Tree) -> Tree:
+            return tree.credit(jnp.maximum(path.edges[level], 0), returns[level], path.edges[level] >= 0)
+
+        return lax.fori_loop(jnp.int32(0), path.walk.depth, credit, tree)
 
     def _luck(self, model: Model, stream: Stream) -> Luck:
         for_actions, for_moves, for_starts = split(stream, 3)
@@ -157,7 +161,9 @@ class Search:
         pair = self.sizes.pair(lax.rem(time, horizon), walk.position, action)
         moved, after = model.rows.move(pair, [_uniform(bits, walk.depth) for bits in luck.moves])
         position = jnp.where(lax.rem(time + 1, horizon) == 0, rows(luck.starts, lax.div(time, horizon)), after)
-        return Walk(walk.depth + 1, position, model.replace(rows=moved)), pair, after, model.mean_reward(pair, after)
+        reward = settle(model.mean_reward(pair, after))
+        rewards = lax.dynamic_update_index_in_dim(walk.rewards, reward, walk.depth, 0, allow_negative_indices=False)
+        return Walk(walk.depth + 1, position, model.replace(rows=moved), rewards), pair, after, reward
 
 
 def _uniform(bits: Array, depth: Array) -> Array:

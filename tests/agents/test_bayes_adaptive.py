@@ -131,6 +131,12 @@ def test_search_finds_the_better_loop_whatever_the_scale_of_the_rewards():
     assert result.reward.max() > 50  # the first loop pays 40
 
 
+def test_a_run_does_not_depend_on_the_others_in_its_chunk():
+    prior = jp.priors.sparse_dirichlet_normal(3, 2, 4, initial=[0.5, 0.5, 0])
+    few, many = (jp.simulate(BAMCP(simulations=60), prior, episodes=10, runs=runs) for runs in (17, 128))
+    assert few.equals(many.isel(run=slice(17)))
+
+
 def test_every_option_changes_the_search():
     def values(**options):
         agent = BAMCP(**{"simulations": 200, "discount": 1} | options).prepare(BANDIT, 5)
