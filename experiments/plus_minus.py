@@ -1,5 +1,7 @@
 """The M+/M− bandit, where one arm tells which world is true: Bayesian and worst-case regret against p+ and L."""
 
+from functools import partial
+
 import xarray as xr
 from _lab import Lab, join, panels, show
 
@@ -7,10 +9,14 @@ import jaxpsrl as jp
 
 lab = Lab(__doc__)
 RUNS, ARMS = lab.pick(20_000, 16), 10
-KINDS = {"Bayes-optimal": jp.agents.BayesOptimal}
-KINDS |= lab.pick(
-    {"Thompson": jp.agents.PSRL, "K-learning": jp.agents.KLearning, "soft Q-learning": jp.agents.SoftQLearning}, {}
-)
+KINDS = {
+    "Bayes-optimal": jp.agents.BayesOptimal,
+    "Thompson": jp.agents.PSRL,
+    "K-learning": jp.agents.KLearning,
+    "K-learning, 100 times colder": partial(jp.agents.KLearning, temperature=0.01),
+    "soft Q-learning": jp.agents.SoftQLearning,
+}
+KINDS = lab.pick(KINDS, {"Bayes-optimal": jp.agents.BayesOptimal})
 
 
 def regrets(kind, p_plus=0.5, rounds=50):
@@ -38,4 +44,6 @@ for (dim, (label, values)), row in zip(SETTINGS.items(), axes.reshape(2, 2), str
     for (measure, regret), ax in zip(result.items(), row, strict=True):
         show(f"{measure} regret", jp.mean_interval(regret))
         jp.plot_curves(regret, dim, ax).set(xlabel=label, ylabel=f"{measure} regret", xscale="log", yscale="log")
+for ax in axes[[0, 1, 3]]:
+    ax.get_legend().remove()
 lab.save(figure)

@@ -13,7 +13,9 @@ FEW_RUNS = 16
 VECTOR = 8  # runs in the narrowest chunk that fills a vector register
 CACHE_FLOATS = 2**17
 MOST_FLOATS = 2**31 - 1  # tables are indexed by 32-bit integers
-SEARCH_WORDS = 2**26
+GIB = 2**30
+DEVICE_BYTES, DEVICE_RUNS = 5 * GIB, 2**14
+SEARCH_BYTES, SEARCH_RUNS = GIB, 128
 WORKING_COPIES = 10
 
 
@@ -24,25 +26,33 @@ def largest_array(sizes: Sizes) -> int:
 
 def working_bytes(agent: Agent, sizes: Sizes, width: int) -> int:
     """A generous estimate for one chunk."""
-    scratch = _scratch(agent, sizes)
-    if scratch * width > MOST_FLOATS:
-        raise ValueError(f"The agent's search needs tables of over {MOST_FLOATS:,} entries, the limit.")
-    return 4 * (WORKING_COPIES * largest_array(_load(agent, sizes)) + 2 * scratch) * width
+    table, scratch = largest_array(_load(agent, sizes)), _scratch(agent, sizes)
+    if max(table, scratch) * width > MOST_FLOATS:
+        raise ValueError(f"This agent on {sizes} needs a table of over {MOST_FLOATS:,} entries, the limit.")
+    return 4 * (WORKING_COPIES * table + 2 * scratch) * width
 
 
 def chunk_width(agent: Agent, sizes: Sizes, runs: int) -> int:
     """Runs in a chunk. XLA may round differently at another width, so it follows from the shape, but for a few runs."""
-    load = _load(agent, sizes)
-    if largest_array(load) > MOST_FLOATS:
-        raise ValueError(f"A model with {sizes} needs a table of over {MOST_FLOATS:,} entries, the limit.")
-    width = _cpu_width(load) if jax.default_backend() == "cpu" else _power_of_two(2**27 / largest_array(load), 2**14)
-    if scratch := _scratch(
-        agent, sizes
-    ):  # a search is many short kernels, and gains more from width than from the cache
-        width = _power_of_two(
-            SEARCH_WORDS / (scratch + largest_array(sizes)), 128 if jax.default_backend() == "cpu" else 2**14
-        )
+    needed = working_bytes(agent, sizes, 1)
+    if (memory := device_bytes()) is not None:
+        if needed > memory:
+            raise ValueError(
+                f"One run of {sizes} needs about {needed / GIB:,.1f} GiB; the device has {memory / GIB:,.1f}."
+            )
+        width = _power_of_two(min(DEVICE_BYTES, memory / 2) / needed, DEVICE_RUNS)
+    elif _scratch(agent, sizes):  # a search is many short kernels, and gains more from width than from the cache
+        width = _power_of_two(SEARCH_BYTES / needed, SEARCH_RUNS)
+    else:
+        width = _cpu_width(_load(agent, sizes))
     return min(width, VECTOR) if runs <= FEW_RUNS else width
+
+
+def device_bytes() -> int | None:
+    """The memory that JAX may use on an accelerator, or None on a CPU."""
+    if jax.default_backend() == "cpu":
+        return None
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 2 * DEVICE_BYTES)
 
 
 def _load(agent: Agent, sizes: Sizes) -> Sizes:
