@@ -7,9 +7,9 @@ import jaxpsrl as jp
 
 lab = Lab(__doc__)
 full = {
-    "PSRL": (jp.agents.PSRL(), [4, 6, 8, 12, 16, 24, 32, 48]),
+    "PSRL": (jp.agents.PSRL(), [4, 6, 8, 12, 16, 24, 32, 48, 100]),
     "Gaussian PSRL": (jp.agents.GaussianPSRL(), [4, 6, 8, 12, 16, 24]),
-    "UCRL2": (jp.agents.UCRL2(), [3, 4, 6, 8]),
+    "UCRL2": (jp.agents.UCRL2(), [4, 6, 8, 12, 16, 24]),
 }
 agents = lab.pick(full, {"PSRL": (jp.agents.PSRL(), [2, 3])})
 title = "Chain: episodes until mean regret is 0.1"

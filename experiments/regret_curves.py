@@ -8,7 +8,7 @@ import jaxpsrl as jp
 from jaxpsrl import agents
 
 lab = Lab(__doc__)
-EPISODES, RUNS, SCALES = lab.pick((2000, 128, [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3]), (100, 16, [0.1, 1]))
+EPISODES, RUNS, SCALES = lab.pick((2000, 1024, [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3]), (100, 16, [0.1, 1]))
 PROBLEMS = lab.pick({"RiverSwim": jp.envs.river_swim(), "chain 8": jp.envs.chain(8)}, {"chain 3": jp.envs.chain(3)})
 
 
@@ -38,30 +38,32 @@ def families(mdp):
         "BEB": agents.BEB,
         "BOLT": agents.BOLT,
     }
-    return lab.pick(sampling | optimism, {"PSRL": sampling["PSRL"], "UCRL2": optimism["UCRL2"]})
+    groups = {"sampling and dithering": sampling, "optimism": {"PSRL": sampling["PSRL"]} | optimism}
+    return lab.pick(groups, {"optimism": {"PSRL": sampling["PSRL"], "UCRL2": optimism["UCRL2"]}})
 
 
 def default_and_tuned(problem, name, build):
     """The scale is chosen on other runs than those that are reported."""
     sweep = partial(lab.sweep, problems={problem: PROBLEMS[problem]}, episodes=EPISODES)
-    few = 16 if name in ("Bayes-UCBVI", "KL-UCRL") else RUNS  # these two are a hundred times slower
-    trials = sweep(
-        f"{problem} {name} trials", {name: jp.grid(build, scale=SCALES)}, runs=few, seed=1, record=[EPISODES]
-    )
+    runs = RUNS // 8 if name in ("Bayes-UCBVI", "KL-UCRL") else RUNS  # these two are far slower
+    grid = {name: jp.grid(build, scale=SCALES)}
+    trials = sweep(f"{problem} {name} trials", grid, runs=runs // 8, seed=1, record=[EPISODES])
     best = trials.regret.mean("run").squeeze().idxmin("scale").item()
     print(f"{problem}: {name} does best at scale {best:g}")
-    both = sweep(f"{problem} {name}", {"default": build(scale=1.0), "tuned": build(scale=best)}, runs=RUNS)
+    both = sweep(f"{problem} {name}", {"default": build(scale=1.0), "tuned": build(scale=best)}, runs=runs)
     return both.squeeze("problem", drop=True).rename(agent="constants")
 
 
-figure, axes = panels(len(PROBLEMS), 2, width=7, height=4.4)
-for problem, row in zip(PROBLEMS, axes.reshape(-1, 2), strict=True):
-    result = join(
-        "agent", {name: default_and_tuned(problem, name, build) for name, build in families(PROBLEMS[problem]).items()}
-    )
-    show(f"Regret on {problem} after {EPISODES} episodes", jp.mean_interval(result.regret.sel(episode=EPISODES)))
-    for constants, ax in zip(("default", "tuned"), row, strict=True):
-        jp.plot_regret(result.sel(constants=constants), ax)
-        ax.set(title=f"{problem}, {constants} constants", xscale="log", yscale="log", xlim=(10, EPISODES))
-        ax.set_ylim(bottom=0.7 * result.regret.sel(episode=10).mean("run").min())
+rows = [(problem, *group) for problem, mdp in PROBLEMS.items() for group in families(mdp).items()]
+figure, axes = panels(len(rows), 2, width=5.5, height=3.3)
+for (problem, group, builders), (left, right) in zip(rows, axes.reshape(-1, 2), strict=True):
+    results = {name: default_and_tuned(problem, name, build) for name, build in builders.items()}
+    final = {name: jp.mean_interval(result.regret.sel(episode=EPISODES)) for name, result in results.items()}
+    show(f"Regret on {problem} after {EPISODES} episodes", join("agent", final))
+    right.sharey(left)
+    for constants, ax in ("default", left), ("tuned", right):
+        jp.plot_regret({name: result.sel(constants=constants) for name, result in results.items()}, ax)
+        ax.set(title=f"{problem}, {group}: {constants}", xscale="log", yscale="log")
+    left.get_legend().remove()
+    right.get_legend().set(loc="upper left", bbox_to_anchor=(1, 1))
 lab.save(figure)

@@ -17,7 +17,7 @@ from jaxpsrl.agents.base import Plan, number
 from jaxpsrl.agents.bayesian import BayesianAgent, Belief, as_coins
 from jaxpsrl.agents.planning import greedy_plan
 from jaxpsrl.agents.replanning import ChunkStepAgent, Decision, best_action, require_prepared
-from jaxpsrl.agents.task import Task
+from jaxpsrl.agents.task import Task, first_member
 from jaxpsrl.mdp import MDP, Step, Trajectory
 from jaxpsrl.priors import Conjugate, Mixture, Prior
 from jaxpsrl.random._stream import Stream
@@ -94,7 +94,7 @@ class Gittins(BanditAgent, BayesianAgent):
     table: IndexTable | None = field(default_factory=lambda: None, init=False, repr=False)
 
     def prepare(self, problem: MDP | Prior, episodes: int) -> "Gittins":
-        prior = Task.of(_first(problem), episodes).belief(self.prior)
+        prior = Task.of(first_member(problem), episodes).belief(self.prior)
         if not (isinstance(prior, Conjugate) and prior.bernoulli):
             raise ValueError("Gittins needs a Beta prior: a Bernoulli bandit, or prior=jp.priors.beta_bernoulli(arms).")
         alphas, betas = (_axis(np.asarray(x), episodes) for x in prior.rewards.posterior)
@@ -128,13 +128,9 @@ def _axis(start: np.ndarray, episodes: int) -> np.ndarray:
     return np.exp(np.unique(np.float32(np.log(np.append(counts, geometric)))).astype(float))
 
 
-def _first(problem: MDP | Prior) -> MDP | Prior:
-    return jax.tree.map(lambda x: x[0], problem) if isinstance(problem, MDP) and problem.batch_shape else problem
-
-
 def _only_task(agent: BayesOptimal, problem: MDP | Prior, episodes: int) -> Task:
     """The members of a batch share one policy, so they must look alike to it."""
-    task = Task.of(_first(problem), episodes)
+    task = Task.of(first_member(problem), episodes)
     if isinstance(problem, MDP) and not isinstance(agent.prior, Mixture) and (problem.initial != task.initial).any():
         raise ValueError("BayesOptimal needs the MDPs of a batch to have one initial distribution, or a mixture prior.")
     return task

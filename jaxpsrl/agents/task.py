@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -59,3 +60,8 @@ class Task(Record, Sized):
         if self.bernoulli:
             return dirichlet_beta(**shared)
         return dirichlet_normal(**shared, mean=self.reward_range[0], std=self.reward_scale, noise_std=self.reward_scale)
+
+
+def first_member(problem: MDP | Prior) -> MDP | Prior:
+    """The first MDP of a batch, or any other problem as it is."""
+    return jax.tree.map(lambda x: x[0], problem) if isinstance(problem, MDP) and problem.batch_shape else problem

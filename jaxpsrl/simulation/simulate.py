@@ -82,7 +82,7 @@ class Request:
         threshold: float | None,
         stop: bool,
     ) -> None:
-        _require_types(agent, problem)
+        require_types(agent, problem)
         self.agent, self.problem, self.keep = agent, problem, _checked_keep(keep)
         self.episodes = episodes = _checks.integer("episodes", episodes)
         self.runs, self.seed = _checks.integer("runs", runs), _checks.integer("seed", seed, 0, 2**64 - 1)
@@ -150,7 +150,7 @@ def _checked_threshold(threshold: float | None, stop: bool) -> float | None:
     return float(array)
 
 
-def _require_types(agent: Agent, problem: MDP | Prior) -> None:
+def require_types(agent: Agent, problem: MDP | Prior) -> None:
     if not isinstance(agent, Agent):
         raise TypeError(f"agent must be an instance of jp.agents.Agent, such as jp.agents.PSRL(), not {agent!r:.60}.")
     if not isinstance(problem, MDP | Prior):

@@ -16,7 +16,7 @@ from jaxpsrl.agents import Agent
 from jaxpsrl.mdp import MDP
 from jaxpsrl.priors.base import Prior
 from jaxpsrl.simulation.loop import Job
-from jaxpsrl.simulation.simulate import MOST_STEPS, _require_types
+from jaxpsrl.simulation.simulate import MOST_STEPS, require_types
 from jaxpsrl.simulation.world import list_successors
 from jaxpsrl.tuning import rules
 from jaxpsrl.tuning.average import REGRET, Moments, Request, average, members
@@ -82,7 +82,7 @@ def regret_gradient(
 
 
 def checked_request(key: Array, agent: Agent, problem: MDP | Prior, episodes: int, runs: int) -> Request:
-    _require_types(agent, problem)
+    require_types(agent, problem)
     if _checks.is_traced((episodes, runs)):
         raise TypeError("episodes and runs must be Python integers. Under jax.jit, make them static.")
     episodes = _checks.integer("episodes", episodes, most=MOST_STEPS // problem.horizon)

@@ -10,16 +10,17 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jax import Array
 
 from jaxpsrl import _checks, agents
-from jaxpsrl.agents import Agent, Task, WarmStart
+from jaxpsrl.agents import Agent, Task
 from jaxpsrl.agents.bayesian import BayesianAgent, Belief
 from jaxpsrl.agents.optimistic_sampling import PseudoStateAgent
+from jaxpsrl.agents.task import first_member
 from jaxpsrl.mdp import MDP
 from jaxpsrl.priors import Conjugate, Mixture, Prior
+from jaxpsrl.simulation.batching import unwrapped
 from jaxpsrl.tuning import scores
 from jaxpsrl.tuning.leaves import by_path
 
@@ -93,15 +94,13 @@ def rule_for(agent: Agent) -> Rule:
 
 def learner(agent: Agent) -> Agent:
     """The agent that plays, less what only shapes its first state."""
-    while type(agent) is WarmStart:
-        agent = agent.agent
+    agent = unwrapped(agent)
     return agent.replace(prior=None) if isinstance(agent, BayesianAgent) and type(agent) in RULES else agent
 
 
 def sources(agent: Agent, problem: MDP | Prior, episodes: Array | int) -> Sources:
     # The first member stands for a batch, whose own arrays have no gradient.
-    single = jax.tree.map(lambda x: x[0], problem) if isinstance(problem, MDP) and problem.batch_shape else problem
-    return {"agent": learner(agent), "state": agent.init(Task.of(single, episodes)), "problem": problem}
+    return {"agent": learner(agent), "state": agent.init(Task.of(first_member(problem), episodes)), "problem": problem}
 
 
 def matches(path: str, patterns: tuple[str, ...]) -> bool:
