@@ -112,13 +112,14 @@ class Counts(Statistics):
         return (self.outcomes.states >= 0).take(pairs, 0)
 
     def learn(self, rows: np.ndarray, pairs: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
-        nodes = np.arange(len(rows))
+        flat, first = rows.ravel(), np.arange(0, rows.size, rows.shape[1])  # one index is much faster than two
         if self.beta is not None:
             outcomes, won = outcomes >> 1, outcomes & 1
-            rows[nodes, self.reward_columns[pairs, won]] += 1
-        rows[nodes, self.move_columns[pairs, outcomes]] += 1
-        rows[:, 0] = 0
-        return rows
+            flat[first + self.reward_columns.take(2 * pairs + won)] += 1
+        if (kinds := self.move_columns.shape[1]) > 1:
+            flat[first + self.move_columns.take(kinds * pairs + outcomes)] += 1
+            flat[first] = 0
+        return flat.reshape(rows.shape)
 
     def predict_start(self, rows: np.ndarray) -> np.ndarray:
         return np.broadcast_to(self.initial, (len(rows), len(self.initial)))
