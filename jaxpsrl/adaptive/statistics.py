@@ -28,9 +28,11 @@ class Outcomes(NamedTuple):
 
 
 class Statistics(ABC):
-    """Attributes:
-    root: the prior's row.
-    starts: the states in which an episode can begin.
+    """How one kind of prior predicts and learns.
+
+    Attributes:
+        root: the prior's row.
+        starts: the states in which an episode can begin.
     """
 
     root: np.ndarray

@@ -28,10 +28,12 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Tree(Record):
-    """Attributes:
-    visits, values: of each edge: its simulations, and their mean return.
-    parents, outcomes: of each node: the edge and the outcome that lead to it.
-    slots: the hash table, which holds nodes. The root marks an empty slot.
+    """What the simulations so far have found.
+
+    Attributes:
+        visits, values: of each edge: its simulations, and their mean return.
+        parents, outcomes: of each node: the edge and the outcome that lead to it.
+        slots: the hash table, which holds nodes. The root marks an empty slot.
     """
 
     visits: Array

@@ -127,9 +127,8 @@ class SparseUrns(Record):
         placed = _nth_one(jnp.where(place < known, named, ~named), jnp.where(place < known, place, unnamed))
         after = settle(jnp.where(ball < 0, settle(copy), jnp.where(ball < real, counted, settle(placed))))
         named |= jnp.where(after // WORD == numbers, jnp.uint32(1) << (after % WORD).astype(jnp.uint32), 0)
-        return self.replace(
-            copies=self.copies.add(pair, visits, after), named=set_at(self.named, (numbers, *pair), named)
-        ), after
+        named = set_at(self.named, (numbers, *pair), named)
+        return self.replace(copies=self.copies.add(pair, visits, after), named=named), after
 
 
 def _row_edges(weights: Array) -> Array:

@@ -23,7 +23,8 @@ from jaxpsrl.priors import Conjugate, Mixture, Prior
 from jaxpsrl.random._stream import Stream
 
 EXACT_COUNTS = 24
-GRID_RATIO = 1.15
+FINE_RATIO, FINE_UNTIL = 1.15, 500
+COARSE_RATIO = 4.0  # with so many counts the bonus is small, and close to a power of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,7 @@ class Gittins(BanditAgent, BayesianAgent):
         prior = Task.of(first_member(problem), episodes).belief(self.prior)
         if not (isinstance(prior, Conjugate) and prior.bernoulli):
             raise ValueError("Gittins needs a Beta prior: a Bernoulli bandit, or prior=jp.priors.beta_bernoulli(arms).")
-        alphas, betas = (_axis(np.asarray(x), episodes) for x in prior.rewards.posterior)
+        alphas, betas = (_axis(np.asarray(x)) for x in prior.rewards.posterior)
         alpha, beta = np.meshgrid(alphas, betas, indexing="ij")
         deviation = np.sqrt(alpha * beta / (alpha + beta + 1)) / (alpha + beta)
         bonuses = np.maximum(gittins.bonus(alpha, beta, self.discount) / deviation, 1e-30)
@@ -119,13 +120,15 @@ class Gittins(BanditAgent, BayesianAgent):
         return greedy_plan(state.task, lambda _, __, index: index, (index,), False, stream)
 
 
-def _axis(start: np.ndarray, episodes: int) -> np.ndarray:
-    """Beta parameters that cover all that arms with these priors can reach, and hold the least prior's first counts."""
+def _axis(start: np.ndarray) -> np.ndarray:
+    """Beta parameters for arms with these priors: the least one's first counts, and then ever wider steps."""
     least, most = float(start.min()), float(start.max())
     counts = least + np.arange(EXACT_COUNTS)
     first = counts[-1] if least == most else least
-    geometric = first * GRID_RATIO ** np.arange(1, 2 + np.log((most + episodes) / first) / np.log(GRID_RATIO))
-    return np.exp(np.unique(np.float32(np.log(np.append(counts, geometric)))).astype(float))
+    fine = first * FINE_RATIO ** np.arange(1, np.log(FINE_UNTIL / first) / np.log(FINE_RATIO))
+    last = fine.max(initial=first)
+    coarse = last * COARSE_RATIO ** np.arange(1, 1 + np.log((most + 2**31) / last) / np.log(COARSE_RATIO))
+    return np.exp(np.unique(np.float32(np.log(np.concatenate([counts, fine, coarse])))).astype(float))
 
 
 def _only_task(agent: BayesOptimal, problem: MDP | Prior, episodes: int) -> Task:

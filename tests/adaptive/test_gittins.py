@@ -51,9 +51,9 @@ def test_invalid_arguments_are_refused(arguments, name):
 @pytest.mark.parametrize(("prior_alpha", "error"), [([1, 1], 1e-4), ([0.3, 1.7], 1e-3)])
 def test_the_agent_pulls_the_arm_with_the_greatest_index(prior_alpha, error):
     prior = jp.priors.beta_bernoulli(2, prior_alpha, [1, 1])
-    agent = jp.agents.Gittins(discount=0.9).prepare(prior, 5000)
+    agent = jp.agents.Gittins(discount=0.9).prepare(prior, 5)
     start = agent.init(jp.agents.Task.of(prior, 5000))
-    wins, losses = np.int32(np.exp(np.random.default_rng(0).uniform(0, 8, (2, 200, 1, 2))) - 1)
+    wins, losses = np.int32(np.exp(np.random.default_rng(0).uniform(0, 12, (2, 200, 1, 2))) - 1)
 
     def plan(wins, losses):
         rewards = start.posterior.rewards.replace(wins=wins, losses=losses)
