@@ -32,7 +32,7 @@ def decisions(agent, prior, episodes, runs=16):
     [
         (jp.priors.beta_bernoulli(3), 15),
         (jp.priors.dirichlet_beta(2, 2, 2, initial=[0.5, 0.5]), 3),
-        (jp.priors.mixture(MEMBERS), 4),
+        (jp.priors.mixture(MEMBERS), 3),
         (jp.envs.plus_minus_bandit(3), 9),
     ],
 )
@@ -161,3 +161,11 @@ def test_invalid_options_are_refused_by_name(name):
 def test_a_tree_that_cannot_fit_is_refused():
     with pytest.raises(ValueError, match="limit"):
         jp.simulate(BAMCP(simulations=10**9), BANDIT, episodes=5)
+
+
+@pytest.mark.parametrize(
+    ("agent", "prior"), [(BayesOptimal(), BANDIT), (BAMCP(), jp.priors.sparse_dirichlet_normal(3, 2, 4))]
+)
+def test_they_lower_for_cuda_with_no_call_to_the_host(agent, prior):
+    program = jax.jit(lambda key: jp.bayes_regret(key, agent, prior, episodes=3)).trace(jax.random.key(0))
+    assert "callback" not in program.lower(lowering_platforms=("cuda",)).as_text()

@@ -39,7 +39,7 @@ def problem_for(kind, shift=0.0, scale=1.0):
 
 
 def run(agent, problem, episodes=40, runs=500):
-    return jp.simulate(agent, problem, episodes=episodes, runs=runs, keep=["imagined", "trajectories"])
+    return jp.simulate(agent, problem, episodes=episodes, runs=runs, keep=["imagined", "trajectories", "agent_state"])
 
 
 @EVERY
@@ -81,7 +81,7 @@ def test_the_smallest_problem_works(kind):
 @EVERY
 def test_stepping_by_hand_reaches_the_state_that_simulate_does(kind):
     agent, problem = make(kind), problem_for(kind)
-    result = jp.simulate(agent, problem, episodes=5, runs=2, keep=["trajectories", "agent_state"])
+    result = run(agent, problem, episodes=5, runs=17)
     state = agent.init(agents.Task.of(problem, 5))
     for episode in range(5):
         steps = (result[name].values[1, episode] for name in ("states", "actions", "rewards", "next_states"))

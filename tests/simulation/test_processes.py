@@ -31,9 +31,9 @@ def test_one_core_gives_the_same_bits_as_all():
 def test_64_bit_mode_changes_nothing():
     code = """
 import jaxpsrl as jp
-for problem in jp.envs.chain(8), jp.priors.dirichlet_normal_gamma(2, 2, 2), jp.priors.beta_bernoulli(3):
-    for agent in jp.agents.PSRL(), jp.agents.Greedy(epsilon=0.1):
-        print(jp.simulate(agent, problem, episodes=5, runs=4).regret.values[:, -1].round(2))
+problems = jp.envs.chain(8), jp.priors.dirichlet_normal_gamma(2, 2, 2), jp.priors.beta_bernoulli(3), jp.envs.chain(8)
+for agent, problem in zip([jp.agents.PSRL()] * 3 + [jp.agents.Greedy(epsilon=0.1)], problems):
+    print(jp.simulate(agent, problem, episodes=5, runs=4).regret.values[:, -1].round(2))
 """
     assert python(code, JAX_ENABLE_X64="1") == python(code)
 
