@@ -7,6 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from scipy import special
 
@@ -71,20 +72,20 @@ class Counts(Statistics):
     """A conjugate prior: the moves of each pair that has several, and its wins and losses if they are unknown."""
 
     def __init__(self, prior: Conjugate, steps: int) -> None:
-        assert isinstance(prior.transitions, Dirichlet)
         sizes, belief, count = prior.sizes, prior.rewards, math.prod(prior.sizes.pairs)
 
         def by_pair(x: Any) -> np.ndarray:
             return np.broadcast_to(np.asarray(x, float), sizes.pairs).ravel()
 
-        alpha = np.asarray(prior.transitions.posterior, float).reshape(count, -1)
+        alpha, parameters = jax.device_get(_posterior(prior))
+        alpha = np.asarray(alpha, float).reshape(count, -1)
         successors = _listed(alpha > 0)
         self.alpha = np.where(successors >= 0, np.take_along_axis(alpha, successors, 1), 0)
         self.beta, paid = None, np.array([np.nan])
         if isinstance(belief, Beta):
-            self.beta, paid = np.stack([by_pair(x) for x in belief.posterior[::-1]], 1), np.array([0.0, 1.0])
-        elif isinstance(belief, Normal) and not belief.deviation().any():
-            self.means = by_pair(belief.posterior[0])
+            self.beta, paid = np.stack([by_pair(x) for x in parameters[::-1]], 1), np.array([0.0, 1.0])
+        elif isinstance(belief, Normal) and not parameters[1].any():
+            self.means = by_pair(parameters[0])
         else:
             raise ValueError(f"Exact planning needs Beta rewards, or known ones (std=0). {USE_BAMCP}")
         self.outcomes = Outcomes(successors.repeat(len(paid), 1), np.tile(paid, (count, successors.shape[1])))
@@ -94,7 +95,7 @@ class Counts(Statistics):
         self.move_columns = np.where(counted, counted.cumsum().reshape(counted.shape), 0)
         self.reward_columns = 1 + counted.sum() + np.arange(0 if self.beta is None else 2 * count).reshape(count, -1)
         self.root = np.zeros(1 + counted.sum() + self.reward_columns.size, np.min_scalar_type(steps))
-        self.starts = np.flatnonzero(prior.initial)
+        self.starts = np.flatnonzero(np.asarray(prior.initial))
         self.initial = _normalised(np.asarray(prior.initial, float)[self.starts])
 
     def predict(self, rows: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -173,6 +174,11 @@ class Weights(Statistics):
 
     def learn_start(self, rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
         return _rebased(rows + self.start_evidence[starts])
+
+
+@jax.jit  # one small program; run operation by operation, it would take most of a second to refuse a problem
+def _posterior(prior: Any) -> Any:
+    return prior.transitions.posterior, prior.rewards.posterior
 
 
 def _noise_free_rewards(means: np.ndarray, std: np.ndarray, possible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
