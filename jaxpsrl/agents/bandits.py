@@ -78,7 +78,7 @@ class BayesUCB(BanditAgent, BayesianAgent):
     def plan_runs(self, state: Belief, stream: Stream) -> Plan:
         index = state.posterior.rewards.upper_quantile(1 / jnp.maximum(state.steps.astype(jnp.float32) + 1, 2))
         # The quantile 0 of the first round is the same for every arm.
-        return _pull_best(state.task, jnp.where(state.steps > 0, state.task.to_unit(index), 0), stream)
+        return pull_best(state.task, jnp.where(state.steps > 0, state.task.to_unit(index), 0), stream)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,11 +129,11 @@ def _least_ratio(gaps: Array, information: Array) -> Array:
     return policy / fold(jnp.add, policy, 0)
 
 
-def _pull_best(task: Task, index: Array, stream: Stream) -> Plan:
+def pull_best(task: Task, index: Array, stream: Stream) -> Plan:
     return greedy_plan(task, lambda _, __, index: index, (index.reshape(1, task.actions, -1),), False, stream)
 
 
 def _untried_first(state: Experience, index: Array, stream: Stream) -> Plan:
-    plan = _pull_best(state.task, jnp.where(state.visits > 0, index, UNTRIED), stream)
+    plan = pull_best(state.task, jnp.where(state.visits > 0, index, UNTRIED), stream)
     tried = fold(jnp.minimum, state.visits.reshape(state.task.actions, -1), 0) > 0
     return plan.replace(value=jnp.where(tried, plan.value, jnp.inf))

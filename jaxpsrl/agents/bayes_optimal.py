@@ -12,10 +12,9 @@ from jaxpsrl._arrays import settle, take
 from jaxpsrl._record import STATIC, Record
 from jaxpsrl.adaptive import bayes_optimal, gittins
 from jaxpsrl.adaptive.exact import MAX_GIB, BayesPolicy
-from jaxpsrl.agents.bandits import BanditAgent
+from jaxpsrl.agents.bandits import BanditAgent, pull_best
 from jaxpsrl.agents.base import Plan, number
 from jaxpsrl.agents.bayesian import BayesianAgent, Belief, as_coins
-from jaxpsrl.agents.planning import greedy_plan
 from jaxpsrl.agents.replanning import ChunkStepAgent, Decision, best_action, require_prepared
 from jaxpsrl.agents.task import Task, first_member
 from jaxpsrl.mdp import MDP, Step, Trajectory
@@ -117,7 +116,7 @@ class Gittins(BanditAgent, BayesianAgent):
         ]
         bonus = jnp.exp(jax.scipy.ndimage.map_coordinates(table.log_bonuses[..., 0], place, order=1, mode="nearest"))
         index = state.task.to_unit(rewards.expected().means + bonus * rewards.deviation())
-        return greedy_plan(state.task, lambda _, __, index: index, (index,), False, stream)
+        return pull_best(state.task, index, stream)
 
 
 def _axis(start: np.ndarray) -> np.ndarray:

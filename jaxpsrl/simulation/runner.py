@@ -122,9 +122,13 @@ def run_all(chunks: Iterable[Work], bar: tqdm) -> None:
 
 
 @functools.cache
+def compiled(function: Callable[..., Any], backend: str, *static: str) -> Any:
+    """`jax.jit`, with the options that the episode loop needs on this backend."""
+    return jax.jit(function, static_argnames=static, compiler_options=CPU_OPTIONS if backend == "cpu" else None)
+
+
 def _programs(backend: str) -> tuple[Any, Any]:
-    jit = functools.partial(jax.jit, compiler_options=CPU_OPTIONS if backend == "cpu" else None)
-    return jit(loop.start), jit(loop.advance, static_argnames="room")
+    return compiled(loop.start, backend), compiled(loop.advance, backend, "room")
 
 
 def progress_bar(episodes: int, progress: bool | None) -> tqdm:

@@ -93,7 +93,7 @@ class Request:
         if threshold is not None:
             self.record = np.union1d(self.record, episodes)
         self.batch = problem.batch_shape if isinstance(problem, MDP) else ()
-        self.members = self.batch[0] if self.batch else 1
+        self.members = members(problem)
 
         self.width = chunks.chunk_width(agent, problem.sizes, self.members * self.runs)
         self._require_room(agent, self.width)
@@ -112,6 +112,11 @@ class Request:
         at_once = min(runner.worker_count(), -(-self.members * self.runs // width))
         working = chunks.working_bytes(agent, self.problem.sizes, width) * at_once
         _checks.fits_in_memory(f"Simulating {self.problem.sizes}", working, "Use a smaller model.")
+
+
+def members(problem: MDP | Prior) -> int:
+    """The MDPs in a batch, or 1 for any other problem."""
+    return problem.batch_shape[0] if isinstance(problem, MDP) and problem.batch_shape else 1
 
 
 def default_record(episodes: int) -> np.ndarray:

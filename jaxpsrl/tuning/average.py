@@ -1,7 +1,6 @@
 """Regret and its gradient, averaged over many chunks of runs."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +8,8 @@ from jax import Array, lax
 
 from jaxpsrl._arrays import settle_by_branch
 from jaxpsrl._record import STATIC, Record
-from jaxpsrl.mdp import MDP
 from jaxpsrl.simulation import chunks, loop
+from jaxpsrl.simulation.simulate import members
 from jaxpsrl.tuning.estimator import REDUCTIONS, play_chunk
 
 REGRET = "regret"
@@ -56,10 +55,6 @@ class Moments(Record):
         count, gap = self.count + other.count, other.mean - self.mean
         share = other.count / count
         return Moments(count, self.mean + share * gap, self.squares + other.squares + self.count * share * gap * gap)
-
-
-def members(problem: Any) -> int:
-    return problem.batch_shape[0] if isinstance(problem, MDP) and problem.batch_shape else 1
 
 
 def average(request: Request) -> dict[str, Moments]:

@@ -16,10 +16,10 @@ from jaxpsrl.agents import Agent
 from jaxpsrl.mdp import MDP
 from jaxpsrl.priors.base import Prior
 from jaxpsrl.simulation.loop import Job
-from jaxpsrl.simulation.simulate import MOST_STEPS, require_types
+from jaxpsrl.simulation.simulate import MOST_STEPS, members, require_types
 from jaxpsrl.simulation.world import list_successors
 from jaxpsrl.tuning import rules
-from jaxpsrl.tuning.average import REGRET, Moments, Request, average, members
+from jaxpsrl.tuning.average import REGRET, Moments, Request, average
 from jaxpsrl.tuning.estimator import REDUCTIONS
 from jaxpsrl.tuning.leaves import by_path, sum_to
 from jaxpsrl.tuning.parameters import choose, parameters, with_prior

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -13,8 +13,9 @@ from jaxpsrl.agents import Agent
 from jaxpsrl.mdp import MDP
 from jaxpsrl.priors import Prior
 from jaxpsrl.simulation import runner, simulate
+from jaxpsrl.simulation.simulate import members
 from jaxpsrl.tuning import rules
-from jaxpsrl.tuning.average import REGRET, Moments, average, members
+from jaxpsrl.tuning.average import REGRET, Moments, average
 from jaxpsrl.tuning.gradient import checked_request
 from jaxpsrl.tuning.leaves import with_leaves
 from jaxpsrl.tuning.parameters import Coordinate
@@ -99,7 +100,7 @@ class Objective:
         request = checked_request(jax.random.key(0), agent, self.problem, self.episodes, -(-self.runs // count))
         blocks = min(-(-self.runs // (BLOCK_CHUNKS * request.width)), int(request.runs))
         request = request.replace(paths=tuple(sorted(self.scored.values())), runs=-(-request.runs // blocks))
-        program = _program(jax.default_backend())
+        program = runner.compiled(average, jax.default_backend())
 
         def block(words: Any) -> dict[str, Moments]:
             job = request.job.replace(key=jax.random.wrap_key_data(words, impl="threefry2x32"))
@@ -114,8 +115,3 @@ class Objective:
 
 def mean_and_error(values: np.ndarray) -> tuple[float, float]:
     return float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values)))
-
-
-@functools.cache
-def _program(backend: str) -> Callable[..., Any]:
-    return jax.jit(average, compiler_options=runner.CPU_OPTIONS if backend == "cpu" else None)
