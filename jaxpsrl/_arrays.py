@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxpsrl._record import Record
 
@@ -24,6 +25,9 @@ _UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indice
 
 settle_by_branch = jax.make_user_context(False)
 """For code that runs under a user's `jit`, where XLA's CPU compiler drops barriers. It never fuses across a branch."""
+in_one_kernel = jax.make_user_context(False)
+"""For code that XLA's CPU compiler makes one function of. That can hold no barrier and no scatter."""
+_identity = jax.jit(lambda x: x)
 
 
 class Operation(Protocol):
@@ -36,6 +40,9 @@ class Operation(Protocol):
 
 def settle(x: Array) -> Array:
     """Write x to memory, so that XLA neither recomputes it for each use nor fuses it into a longer, slower loop."""
+    if in_one_kernel.value:
+        with set_xla_metadata(inlineable="false"):
+            return _identity(x)
     if settle_by_branch.value:
         # XLA would turn a choice of two such branches into a select, and fuse that.
         return lax.switch(lax.optimization_barrier(0), [lambda x: x, jnp.zeros_like, jnp.ones_like], x)
@@ -50,6 +57,8 @@ def flatten(x: Array, keep: int = 0) -> Array:
 def elementwise(function: Callable[..., Array], *arrays: Array) -> Array:
     """Apply a function as one pass over flat arrays. A short last axis would spoil its vectorisation."""
     arrays = tuple(jnp.broadcast_arrays(*arrays))
+    if in_one_kernel.value and arrays[0].ndim and arrays[0].shape[-1] % 32 == 0:
+        return settle(function(*arrays))
     return settle(function(*(flatten(x) for x in arrays))).reshape(arrays[0].shape)
 
 
@@ -100,6 +109,8 @@ def take(table: Array, index: Sequence[Array]) -> Array:
 
 def rows(table: Array, index: Array) -> Array:
     """`table[index]`, with no checks of the index."""
+    if in_one_kernel.value and table.ndim == 1:  # a gather is scalar, and so is any arithmetic fused with it
+        return settle(settle(table).at[settle(index)].get(**_UNCHECKED))
     return table.at[index].get(**_UNCHECKED)
 
 
@@ -113,16 +124,27 @@ def add_at(table: Array, index: Sequence[Array], values: Array | int) -> Array:
             ((position == i) * value for i, value in zip(flat, jnp.full_like(flat, values, table.dtype), strict=True)),
             table,
         )
-    return _at(table, index).add(values, **_UNCHECKED).reshape(table.shape)
+    return _scatter(table, index, values, add=True)
 
 
 def set_at(table: Array, index: Sequence[Array], values: Array) -> Array:
     """`table[index] = values` for each run."""
-    return _at(table, index).set(values, **_UNCHECKED).reshape(table.shape)
+    return _scatter(table, index, values, add=False)
 
 
-def _at(table: Array, index: Sequence[Array]) -> Any:
-    return table.ravel().at[flat_index(table.shape, index)]
+def _scatter(table: Array, index: Sequence[Array], values: Array | int, add: bool) -> Array:
+    places = flat_index(table.shape, index)
+    if not in_one_kernel.value:
+        at = table.ravel().at[places]
+        return (at.add if add else at.set)(values, **_UNCHECKED).reshape(table.shape)
+    places, terms = flatten(places.astype(jnp.uint32)), flatten(jnp.full_like(places, values, table.dtype))
+
+    def write(flat: Array, entry: tuple[Array, Array]) -> tuple[Array, None]:
+        place, term = entry
+        new = term + lax.dynamic_index_in_dim(flat, place, 0, False, allow_negative_indices=False) if add else term
+        return lax.dynamic_update_index_in_dim(flat, new, place, 0, allow_negative_indices=False), None
+
+    return settle(lax.scan(write, flatten(table), (places, terms), unroll=8)[0]).reshape(table.shape)
 
 
 def ranks(x: Array) -> Array:
@@ -130,6 +152,15 @@ def ranks(x: Array) -> Array:
     if len(x) > 2 * UNROLL:
         return lax.scan(lambda total, row: (total + (row <= x), None), jnp.zeros_like(x), x, unroll=8)[0]
     return combine(jnp.add, [(row <= x).astype(x.dtype) for row in x])
+
+
+def descending(x: Array) -> Array:
+    """The positions along the first axis, from the greatest entry to the least. No entry may be above 0."""
+    position = settle(lax.broadcasted_iota(jnp.int32, x.shape, 0))
+    depth = settle(lax.bitcast_convert_type(abs(x), jnp.int32))  # floats from 0 up are in the order of their bits
+    earlier = (position[None] - position[:, None]) >> 31
+    ahead = -((depth[None] - depth[:, None] + earlier) >> 31)
+    return set_at(position, (fold(jnp.add, ahead, 1),), position)
 
 
 def for_runs(tree: T, runs: int) -> T:

@@ -1,8 +1,8 @@
-"""Fit the sampler's two polynomials and rewrite jaxpsrl/random/_coefficients.py.
+"""Fit the sampler's polynomials and rewrite jaxpsrl/random/_coefficients.py.
 
     python tools/fit_sampler.py
 
-Both are weighted minimax fits, solved as linear programs against SciPy's quantile functions.
+All are weighted minimax fits, solved as linear programs. The quantiles come from SciPy.
 """
 
 import subprocess
@@ -14,7 +14,7 @@ from scipy import optimize, special, stats
 
 TARGET = Path(__file__).parents[1] / "jaxpsrl" / "random" / "_coefficients.py"
 Z_MAX = 6.4  # 32 random bits reach 6.34 standard deviations
-NORMAL_DEGREE = 8
+NORMAL_DEGREE, EXP2_DEGREE = 8, 5
 GAMMA_DEGREES = (11, 8, 5, 3)  # in z/sqrt(a), for each power of 1/a
 # The weight is the normal density, which makes the error one of the CDF. Its floor keeps the tails right too,
 # and rises with a, where they are easier to fit.
@@ -64,6 +64,12 @@ def fit_gamma() -> list[list[float]]:
     return [[terms[k, i] for i in range(degree + 1)] for k, degree in enumerate(GAMMA_DEGREES)]
 
 
+def fit_exp2() -> list[float]:
+    """2^x from 0 to 1, with the least relative error that is exact at 0."""
+    x = np.linspace(0, 1, 1000)
+    return [1.0, *minimax(x[:, None] ** np.arange(1, EXP2_DEGREE + 1), 2**x - 1, 2**-x).tolist()]
+
+
 def literal(numbers: list[float]) -> str:
     return "(" + ", ".join(str(np.float32(n)) for n in numbers) + ")"
 
@@ -72,6 +78,6 @@ if __name__ == "__main__":
     rows = "".join(f"    {literal(row)},\n" for row in fit_gamma())
     TARGET.write_text(
         '"""Polynomial coefficients, lowest power first. Written by tools/fit_sampler.py."""\n\n'
-        f"NORMAL = {literal(fit_normal())}\n\nGAMMA = (\n{rows})\n"
+        f"NORMAL = {literal(fit_normal())}\n\nEXP2 = {literal(fit_exp2())}\n\nGAMMA = (\n{rows})\n"
     )
     subprocess.run([sys.executable, "-m", "ruff", "format", TARGET], check=True)

@@ -109,6 +109,13 @@ def dense(states: int, actions: int, horizon: int, episodes: int, runs: int) -> 
     return Episodic(p, r, np.ones_like(r), horizon, episodes, runs)
 
 
+def sparse(states: int, actions: int, horizon: int, episodes: int, runs: int) -> Episodic:
+    """One successor for each pair, as in Taxi."""
+    rng = np.random.default_rng(0)
+    p, r = np.eye(states)[rng.integers(states, size=(states, actions))], rng.random((states, actions))
+    return Episodic(p, r, 0 * r, horizon, episodes, runs)
+
+
 def river_swim(episodes: int, runs: int) -> Episodic:
     mdp = jp.envs.river_swim()
     p, r = np.asarray(mdp.transitions), np.asarray(mdp.rewards)
@@ -143,6 +150,25 @@ WORKLOADS = {
     "wide-bayes-5x3x5": bayes(5, 3, 5, 50, 20000),
     "wide-bayes-50x2x50": bayes(50, 2, 50, 100, 200),
     "wide-bayes-100x2x100": bayes(100, 2, 100, 50, 96),
+    "wide-sparse-500x6x200": sparse(500, 6, 200, 10, 4),
+    "ofu-river-swim": replace(river_swim(500, 2048), scale=0.1),
+    "ofu-chain-55": chain(55, 200, 200, scale=0.1),
+    "ofu-dense-5x3x10": replace(dense(5, 3, 10, 300, 2048), scale=0.1),
+    "ofu-dense-12x3x20": replace(dense(12, 3, 20, 200, 512), scale=0.1),
+    "ofu-dense-20x5x10": replace(dense(20, 5, 10, 500, 256), scale=0.1),
+    "ofu-dense-50x4x20": replace(dense(50, 4, 20, 200, 128), scale=0.1),
+    "ofu-dense-150x3x30": replace(dense(150, 3, 30, 100, 32), scale=0.1),
+    "arms-2": Bandit(np.array([0.6, 0.5]), 5000, 4096),
+    "arms-10": Bandit(np.linspace(0.1, 0.9, 10), 2000, 4096),
+    "arms-1000": Bandit(np.linspace(0.1, 0.9, 1000), 1000, 256),
+    # Few runs, as runs x problem.
+    "few-1x-chain-5": chain(5, 300_000, 1),
+    "few-1x-chain-30": chain(30, 20_000, 1),
+    "few-1x-arms-3": Bandit(np.array([0.9, 0.8, 0.7]), 5_000_000, 1),
+    "few-10x-chain-30": chain(30, 5000, 10),
+    "few-20x-chain-10": chain(10, 10_000, 20),
+    "few-100x-chain-10": chain(10, 3000, 100),
+    "few-100x-arms-3": Bandit(np.array([0.9, 0.8, 0.7]), 100_000, 100),
 }
 
 
@@ -179,7 +205,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}, {CORES} cores, against {args.against}")
     agreements = [
-        race(name, replace(work, runs=max(CORES, int(work.runs * args.widen))), args.against)[1]
+        race(name, replace(work, runs=max(1, int(work.runs * args.widen))), args.against)[1]
         for name, work in WORKLOADS.items()
         if name.startswith(tuple(args.prefixes)) and (args.against == "loops" or name.startswith(("psrl", "wide")))
     ]

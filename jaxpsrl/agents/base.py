@@ -4,7 +4,7 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -37,6 +37,11 @@ class Agent(Record, ABC):
     Write a subclass for one run, as a frozen dataclass whose fields are its hyperparameters. `simulate` batches it.
     """
 
+    plans_to_the_end: ClassVar[bool] = False
+    """Whether it would play differently if told of more episodes. A sweep then cannot extend its runs."""
+    sorts_states: ClassVar[bool] = False
+    """Whether it reads a dense table in order of value, which differs from run to run."""
+
     @abstractmethod
     def init(self, task: Task) -> Any:
         """The state before the first episode."""
@@ -67,6 +72,8 @@ class ChunkAgent(Agent):
     That is several times faster than `vmap`. The methods for one run follow from it.
     """
 
+    compacts: ClassVar[bool] = False
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):  # type: ignore[arg-type]
             if convert := field.metadata.get("convert"):
@@ -79,7 +86,7 @@ class ChunkAgent(Agent):
     def update_runs(self, state: Any, trajectory: Trajectory, stream: Stream) -> Any: ...
 
     def compact(self, state: Any, successors: Array) -> Any:
-        """One run's state, storing counts only for moves that can happen. The agent must behave just the same."""
+        """If it `compacts`: one run's state, with counts only for moves that can happen. It must behave the same."""
         return state
 
     def expand(self, state: Any) -> Any:
@@ -104,7 +111,7 @@ class ChunkAgent(Agent):
 
 
 def built_in(method: Callable[..., Any]) -> bool:
-    """Whether a method is the package's own, and not a user's override."""
+    """Whether a method or class is the package's own, and not a user's."""
     return method.__module__.startswith("jaxpsrl.")
 
 

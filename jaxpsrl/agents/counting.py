@@ -67,6 +67,8 @@ class Experience(Record):
 class CountingAgent(ChunkAgent):
     """Its state is an `Experience`, which is kept for each stage if the problem is stage-dependent."""
 
+    compacts = True
+
     def init(self, task: Task) -> Experience:
         moves = jnp.zeros(task.sizes.moves, jnp.int32)
         return Experience(moves, Tally.empty(task.sizes.pairs), jnp.int32(0), task.replace(prior=None))

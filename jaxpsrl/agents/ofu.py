@@ -21,6 +21,8 @@ TINY = 1e-20
 class Optimist(CountingAgent):
     """Plays the policy that is best over all policies and all MDPs in the sets that `sets_for_runs` builds."""
 
+    sorts_states = True
+
     def sets_for_runs(self, seen: Experience) -> Any:
         return self.confidence_sets(seen)  # type: ignore[attr-defined]
 
@@ -44,11 +46,10 @@ class OFU(Optimist):
 
     confidence_sets: Callable[[Experience], Any]
 
+    compacts = False
+
     def sets_for_runs(self, seen: Experience) -> Any:
         return _EachRun(self.confidence_sets, seen)
-
-    def compact(self, state: Experience, successors: Array) -> Experience:
-        return state
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ class KLUCRL(Optimist):
     delta: Any = number(0.05, TINY, 1)
     scale: Any = number(1.0)
 
+    sorts_states = False
+
     def confidence_sets(self, seen: Experience) -> KLBall:
         radius = self.scale * _uncertainty(seen, self.delta)
         return KLBall(_best_rewards(seen, self.delta, self.scale), seen.transitions, settle(radius), seen.successors)
@@ -101,6 +104,8 @@ class UCFH(Optimist):
     scale: Any = number(1.0)
     epsilon: Any = number(0.1, TINY, 1)
 
+    compacts = False  # moves never seen have intervals too
+
     def confidence_sets(self, seen: Experience) -> Intervals:
         states, actions, horizon, _ = seen.task.sizes
         p, n = seen.transitions, seen.visits
@@ -110,9 +115,6 @@ class UCFH(Optimist):
         confidence = settle(jnp.log(2 * states * actions * ((seen.time - 1) / horizon + 2) / self.delta))
         rewards = seen.rewards + self.scale * jnp.sqrt(4 * confidence / jnp.maximum(n, 1))
         return Intervals(settle(rewards), settle(jnp.maximum(p - width, 0)), settle(jnp.minimum(p + width, 1)))
-
-    def compact(self, state: Experience, successors: Array) -> Experience:
-        return state  # moves never seen have intervals too
 
 
 def _uncertainty(seen: Experience, delta: Array) -> Array:

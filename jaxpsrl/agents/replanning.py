@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -43,7 +43,7 @@ class Decision(Record):
 class ChunkStepAgent(StepAgent, ChunkAgent):
     """A `StepAgent` written for a chunk of runs. All of them are at the same stage, which is a scalar."""
 
-    plans_to_the_end: ClassVar[bool] = True
+    plans_to_the_end = True
 
     @abstractmethod
     def decide_runs(self, state: Any, stage: Array, position: Array, stream: Stream) -> Decision: ...

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxpsrl._arrays import fold, settle
 from jaxpsrl.agents.base import Plan, number
@@ -14,8 +14,10 @@ from jaxpsrl.agents.planning import greedy_plan, steps_left
 from jaxpsrl.planning import solve
 from jaxpsrl.planning.backup import at_stage
 from jaxpsrl.planning.dynamics import Dynamics
+from jaxpsrl.planning.induction import solve_runs
 from jaxpsrl.priors import Conjugate
 from jaxpsrl.priors.base import sample_runs
+from jaxpsrl.priors.sticks import MOST_ERROR, Sticks
 from jaxpsrl.random._draws import normal
 from jaxpsrl.random._stream import Stream, split
 
@@ -29,10 +31,23 @@ class PSRL(BayesianAgent):
     """
 
     def plan_runs(self, state: Belief, stream: Stream) -> Plan:
-        for_mdp, for_ties = split(stream)
-        mdp = sample_runs(state.posterior, for_mdp)
-        best = solve(mdp, for_ties)
-        return Plan(best.policy, best.value, mdp)
+        posterior, (for_mdp, for_ties) = state.posterior, split(stream)
+
+        def on_table() -> Plan:
+            mdp = sample_runs(posterior, for_mdp)
+            best = solve(mdp, for_ties)
+            return Plan(best.policy, best.value, mdp)
+
+        def on_lists(sticks: Sticks) -> Plan:
+            (for_rows, for_rewards), pairs = split(for_mdp), posterior.sizes.pairs
+            dynamics = Dynamics.of(*sticks.sample(for_rows, pairs))
+            rewards = posterior.rewards.sample(for_rewards, pairs).means
+            best = solve_runs(dynamics, rewards, posterior.initial, posterior.horizon, for_ties)
+            return Plan(best.policy, best.value)
+
+        if (sticks := Sticks.of(posterior)) is None:
+            return on_table()
+        return lax.cond(sticks.error() <= MOST_ERROR, on_lists, lambda _: on_table().replace(draw=None), sticks)
 
 
 @dataclass(frozen=True, eq=False)

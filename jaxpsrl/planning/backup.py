@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import flatten, fold, settle, take
+from jaxpsrl._arrays import flatten, fold, rows, settle
 from jaxpsrl.planning.choice import chosen_values, first_best, random_best
 from jaxpsrl.planning.dynamics import Dynamics
 from jaxpsrl.random._stream import Stream
@@ -68,7 +68,7 @@ def soften(backup: Backup, shape: tuple[int, ...], temperature: Array) -> tuple[
 def policy_values(dynamics: Dynamics, rewards: Array, policy: Array) -> Array:
     """V_0 (S, runs) of a policy: actions (H, S, runs) or probabilities (H, S, A, runs)."""
     horizon, states, *_, runs = policy.shape
-    if policy.shape[2:] == (1,) and states >= ROW_STATES and dynamics.successors is None:
+    if policy.shape[2:] == (1,) and states >= ROW_STATES and dynamics.matrix is not None:
         return _follow_rows(dynamics, rewards, policy)
     backup = bellman(dynamics, rewards, horizon)
     choices = flatten(policy, 1) if policy.ndim == 3 else flatten(policy.swapaxes(1, 2), 2)
@@ -99,13 +99,13 @@ def at_stage(tables: T, stage: Array, stage_dependent: bool = True) -> T:
 
 def _follow_rows(dynamics: Dynamics, rewards: Array, policy: Array) -> Array:
     """Runs side by side need every action's row of the table. A single run reads only the rows that it plays."""
-    stages, states = jnp.indices(policy.shape, jnp.int32)[:2]
-    earned = take(rewards, (stages, policy, states)[4 - rewards.ndim :])[..., 0]
-    pairs = (states * rewards.shape[-3] + policy)[..., 0]
+    states = policy.shape[1]
+    earned = flatten(rewards, rewards.ndim - 3)
 
     def step(values: Array, stage: Array) -> tuple[Array, None]:
-        now = at_stage(dynamics, stage, dynamics.stage_dependent)
-        return at_stage(earned, stage) + now.expect_after(settle(at_stage(pairs, stage)), values[:, 0]), None
+        pairs = settle(at_stage(policy, stage)[:, 0] * states + jnp.arange(states, dtype=jnp.int32))
+        now, paid = at_stage(dynamics, stage, dynamics.stage_dependent), at_stage(earned, stage, earned.ndim == 2)
+        return rows(paid, pairs) + now.expect_after(pairs, values[:, 0]), None
 
     return _induct(step, *policy.shape)[0]
 

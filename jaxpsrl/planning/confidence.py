@@ -4,16 +4,19 @@ Each set has the best plausible `rewards` (S, A) and a method `maximise`, which 
 Q (S, A): that reward plus the greatest p . V over the set. Every array may end in a run axis.
 """
 
+import math
 from dataclasses import dataclass
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import combine, elementwise, fold, ranks, settle, take
+from jaxpsrl._arrays import combine, descending, elementwise, fold, settle, take
 from jaxpsrl._record import Record
+from jaxpsrl.planning.backup import at_stage
 from jaxpsrl.planning.dynamics import by_column, sum_columns
 
-FEW_COLUMNS = 8
+FEW_COLUMNS = 12
+BLOCK = 4
 KL_STEPS = 14
 KL_REACH = 15.0  # ν - max V is sought within a factor exp(±15) of the values' span
 
@@ -87,29 +90,34 @@ def _deficits(values: Array) -> tuple[Array, Array]:
 
 
 def _best_share(limits: Array, mass: Array, values: Array, successors: Array | None) -> Array:
-    """The greatest x . V over 0 <= x <= limits with Σ x = mass: fill the best next states first.
+    """The greatest x . V over 0 <= x <= limits with Σ x = mass, for values whose greatest is 0."""
+    if successors is None and limits.shape[2] > FEW_COLUMNS:
+        return _fill_in_order(limits, mass, values)
 
-    By duality it is the least of mass t + Σ limits max(V - t, 0) over t, reached at one of the values. That needs no
-    sort, which XLA does slowly, and no care about ties.
-    """
+    # By duality it is the least of mass t + Σ limits max(V - t, 0) over t, which is reached at one of the values.
     columns = by_column(values, successors)
 
     def bound(t: Array) -> Array:
         return mass * t + sum_columns(lambda limit, v, t: limit * jnp.maximum(v - t, 0), limits, columns, t)
 
-    if limits.shape[2] <= FEW_COLUMNS:
-        return combine(jnp.minimum, [bound(columns[:, :, k]) for k in range(limits.shape[2])])
+    return combine(jnp.minimum, [bound(columns[:, :, k]) for k in range(limits.shape[2])])
 
-    # Bisect for the highest rank at and above which the limits hold enough mass.
-    order, digits = settle(ranks(values)), len(values).bit_length()
-    column_order = by_column(order, successors)
 
-    def refine(i: Array, rank: Array) -> Array:
-        trial = settle(rank + jnp.exp2(digits - 1.0 - i).round())
-        held = sum_columns(lambda limit, own, least: limit * (own >= least), limits, column_order, trial)
-        return jnp.where(held >= mass, trial, rank)
+def _fill_in_order(limits: Array, mass: Array, values: Array) -> Array:
+    """Fill the best next states first. Whatever is left after a state loses the step down to the next."""
+    states, runs = len(values), math.prod(values.shape[1:])
+    table = settle(settle(limits.reshape(-1, states, runs)).swapaxes(0, 1))
+    order = descending(values).reshape(states, runs)
+    order = settle(jnp.concatenate([order, jnp.broadcast_to(order[-1], (1 + -states % BLOCK, runs))]))
+    steps = settle(jnp.diff(take(values.reshape(states, runs), (order,)), axis=0))
+    pairs = jnp.arange(table.shape[1], dtype=jnp.int32)[:, None]
 
-    rank = lax.fori_loop(0, digits, refine, jnp.zeros_like(limits[:, :, 0]))
-    wanted = jnp.arange(len(values) + 1, dtype=jnp.float32).reshape(-1, *[1] * values.ndim)
-    by_rank = settle(fold(jnp.minimum, settle(jnp.where(order >= wanted, values, 0)), 1))
-    return bound(settle(take(by_rank, (jnp.minimum(rank, len(values)).astype(jnp.int32),))))
+    def fill(carry: tuple[Array, Array], block: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
+        total, left = carry
+        for state, step in zip(*block, strict=True):
+            left -= at_stage(table, state[0]) if runs == 1 else take(table, (state, pairs))
+            total += jnp.maximum(left, 0) * step
+        return (total, left), None
+
+    left, blocks = mass.reshape(-1, runs), (x.reshape(-1, BLOCK, runs) for x in (order[:-1], steps))
+    return lax.scan(fill, (jnp.zeros_like(left), left), tuple(blocks))[0][0].reshape(mass.shape)

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import UNROLL, combine, rows, settle
+from jaxpsrl._arrays import UNROLL, add_at, combine, in_one_kernel, rows, settle
 from jaxpsrl._record import STATIC, Record
 
 MATRIX_STATES = 24  # from here on, a table that all runs share is faster as a matrix product
 UNROLLED_STATES = 112  # above this, LLVM stops vectorising the written-out sum
+GATHER_COST = 12  # for one run, a listed next state costs as much as so many entries of a matrix
+VECTOR = 8  # floats in a vector register
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,37 +24,48 @@ class Dynamics(Record):
     Attributes:
         probabilities: (S, A, K, runs), with a run axis of length 1 if all runs share it.
         successors: (S, A, K), the next state of each column of a sparse table. Otherwise column k is state k.
-        matrix: (S', A * S), for a dense shared table.
+        lists: those two as (K, A * S, runs) and (K, A * S), for a sparse table.
+        matrix: (A * S, S'), for one table that is not very sparse. Zeros pad its rows to whole vectors.
     """
 
     probabilities: Array
     successors: Array | None
+    lists: tuple[Array, Array] | None
     matrix: Array | None
     stage_dependent: bool = field(metadata=STATIC)
 
     @classmethod
     def of(cls, probabilities: Array, successors: Array | None = None) -> "Dynamics":
-        *stages, _, _, columns, runs = probabilities.shape
-        matrix = None
-        if successors is None and runs == 1 and columns >= MATRIX_STATES:
-            matrix = settle(settle(probabilities)[..., 0].swapaxes(-1, -3).reshape(*stages, columns, -1))
-        return cls(probabilities, successors, matrix, bool(stages))
+        *stages, states, _, columns, runs = probabilities.shape
+        lists = matrix = None
+        if successors is not None:
+            weights, after = (
+                settle(x.swapaxes(-2, -4)).reshape(*stages, columns, -1, x.shape[-1])
+                for x in (probabilities, successors[..., None])
+            )
+            lists = settle(weights), settle(after[..., 0])
+        if runs == 1 and lists is None:
+            by_action = settle(_padded(probabilities[..., 0].swapaxes(-2, -3)))
+            matrix = settle(by_action.reshape(*stages, -1, by_action.shape[-1]))
+        elif runs == 1 and lists is not None and not stages and states < GATHER_COST * columns:
+            pairs = lax.broadcasted_iota(jnp.int32, lists[1].shape, 1)
+            matrix = add_at(_padded(jnp.zeros((pairs.shape[1], states), jnp.float32)), (pairs, lists[1]), lists[0][..., 0])
+        return cls(probabilities, successors, lists, matrix, bool(stages))
 
     def expect(self, values: Array) -> Array:
         """The mean of values (S, runs) after each action in each state, (A, S, runs)."""
-        p, runs = self.probabilities, values.shape[1]
-        if self.matrix is not None:
-            # XLA's fast kernel for one vector needs it on the left.
-            product = _matmul(values[:, 0], self.matrix) if runs == 1 else _matmul(self.matrix.T, values)
-            return product.reshape(-1, len(p), runs)
-        if p.shape[2] > UNROLLED_STATES:
-            return (p * values).sum(2).swapaxes(0, 1)
-
-        def term(k: int) -> Array:
-            after = values[k] if self.successors is None else rows(values, self.successors[:, :, k].T)
-            return p[:, :, k].swapaxes(0, 1) * after
-
-        return combine(jnp.add, [term(k) for k in range(p.shape[2])])
+        p, (states, runs) = self.probabilities, values.shape
+        if self.matrix is not None and runs == 1:
+            product = _matmul(self.matrix, settle(_padded(values[:, 0])))
+        elif self.lists is not None:
+            product = settle(combine(jnp.add, [p * rows(values, after) for p, after in zip(*self.lists, strict=True)]))
+        elif self.matrix is not None and states >= MATRIX_STATES and not in_one_kernel.value:
+            product = _matmul(self.matrix[:, :states], values)  # inside one kernel it would be a scalar loop
+        elif states > UNROLLED_STATES:
+            product = (p * values).sum(2).swapaxes(0, 1)
+        else:
+            product = combine(jnp.add, [p[:, :, k].swapaxes(0, 1) * values[k] for k in range(states)])
+        return product.reshape(-1, len(p), runs)
 
     def mean(self, values: Array) -> Array:
         """`expect` in the MDP's order of axes, (S, A, runs)."""
@@ -65,8 +78,9 @@ class Dynamics(Record):
         )
 
     def expect_after(self, pairs: Array, values: Array) -> Array:
-        """The mean of one run's values (S,) after each of the pairs, numbered s * A + a. The table must be dense."""
-        return (rows(self.probabilities.reshape(-1, len(values)), pairs) * values).sum(1)
+        """The mean of one run's values (S,) after each of the pairs, numbered a * S + s. It needs the matrix."""
+        assert self.matrix is not None
+        return settle((rows(self.matrix, pairs) * settle(_padded(values))).sum(1))
 
 
 def by_column(values: Array, successors: Array | None) -> Array:
@@ -80,6 +94,14 @@ def sum_columns(term: Callable[..., Array], table: Array, columns: Array, *per_p
     if count > UNROLLED_STATES or (count > UNROLL and math.prod(table.shape[3:]) == 1):
         return settle(term(table, columns, *(x[:, :, None] for x in per_pair)).sum(2))
     return settle(combine(jnp.add, [term(table[:, :, k], columns[:, :, k], *per_pair) for k in range(count)]))
+
+
+def _padded(x: Array) -> Array:
+    """A product would take the ragged end of each row one entry at a time."""
+    if x.shape[-1] % VECTOR == 0:
+        return x
+    zeros = jnp.zeros((*x.shape[:-1], x.shape[-1] + -x.shape[-1] % VECTOR), x.dtype)
+    return lax.dynamic_update_slice(settle(zeros), x, (0,) * x.ndim)
 
 
 def _matmul(left: Array, right: Array) -> Array:

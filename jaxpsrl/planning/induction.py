@@ -15,7 +15,7 @@ from jaxpsrl._record import Record
 from jaxpsrl.mdp import MDP, Sizes
 from jaxpsrl.planning.backup import bellman, centre, maximise, policy_values
 from jaxpsrl.planning.dynamics import Dynamics
-from jaxpsrl.random._stream import Key, as_stream
+from jaxpsrl.random._stream import Key, Stream, as_stream
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +34,15 @@ def solve(mdp: MDP, key: Key | None = None) -> Solution:
     stream = None if key is None else as_stream(key)
     if not mdp.runs_last:
         return only_run(solve(for_runs(mdp, 1).replace(runs_last=True), for_runs(stream, 1)))
-    rewards, shift = centre(mdp.rewards)
-    backup = bellman(Dynamics.of(mdp.transitions), rewards, mdp.horizon)
-    values, q, policy = maximise(backup, (mdp.horizon, *rewards.shape[-3:]), stream)
-    steps_left = jnp.arange(mdp.horizon, 0, -1, dtype=jnp.float32)[:, None, None, None]
-    value = fold(jnp.add, mdp.initial * values, 0) + mdp.horizon * shift
+    return solve_runs(Dynamics.of(mdp.transitions), mdp.rewards, mdp.initial, mdp.horizon, stream)
+
+
+def solve_runs(dynamics: Dynamics, rewards: Array, initial: Array, horizon: int, stream: Stream | None) -> Solution:
+    """`solve` for a chunk of runs, from the parts of their MDPs."""
+    rewards, shift = centre(rewards)
+    values, q, policy = maximise(bellman(dynamics, rewards, horizon), (horizon, *rewards.shape[-3:]), stream)
+    steps_left = jnp.arange(horizon, 0, -1, dtype=jnp.float32)[:, None, None, None]
+    value = fold(jnp.add, initial * values, 0) + horizon * shift
     return Solution(q.swapaxes(1, 2) + steps_left * shift, policy, value)
 
 

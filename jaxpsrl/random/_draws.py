@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxpsrl._arrays import elementwise, fold, settle
-from jaxpsrl.random._quantiles import log_gamma_ratio, log_uniform_from_bits, normal_from_bits, uniform_from_bits
+from jaxpsrl.random._quantiles import exp, log_gamma_ratio, log_uniform_from_bits, normal_from_bits, uniform_from_bits
 from jaxpsrl.random._stream import Stream, split
 
 
@@ -37,9 +37,28 @@ def dirichlet(stream: Stream, alpha: Array, shape: Sequence[int]) -> tuple[Array
     return normalise(log_gamma_factor(stream, alpha, shape), alpha, len(shape) - 1)
 
 
+def sticks(stream: Stream, counts: Array, mass: Array, shape: Sequence[int]) -> Array:
+    """Probabilities over the first axis, from gamma weights: Gamma(count), and then Gamma(mass) in all where that is 0.
+
+    Those entries split their weight by stick-breaking, and the last keeps what is left. Stick k is an exponential draw
+    times U_1^(1/mass) ... U_k^(1/mass), which is G(a + 1) U^(1/a) unfolded (Bondesson 1982).
+    """
+    for_size, for_boost = split(stream)
+
+    def shrink(total: Array, column: tuple[Array, Array]) -> tuple[Array, Array]:
+        count, log_u = column
+        total = settle(total + (1 - jnp.minimum(count, 1)) * log_u / mass)
+        return total, settle(total + log_u * jnp.minimum(count, 1) / jnp.maximum(count, 1))
+
+    boosts = lax.scan(shrink, jnp.zeros_like(counts[0]), (counts, log_uniform_from_bits(for_boost.bits(shape))))[1]
+    a = jnp.concatenate([counts[:-1], jnp.full_like(counts[-1:], mass)])
+    factor = elementwise(lambda z, boost, a: log_gamma_ratio(z, a + 1) + boost, normal(for_size, shape), boosts, a)
+    return normalise(factor, a, 0)[0]
+
+
 def normalise(factor: Array, alpha: Array, axis: int) -> tuple[Array, Array]:
     factor -= jnp.expand_dims(settle(fold(jnp.maximum, factor, axis)), axis)
-    weights = elementwise(lambda a, x: (a + 1) * jnp.exp(x), alpha, factor)
+    weights = elementwise(lambda a, x: (a + 1) * exp(x), alpha, factor)
     total = jnp.expand_dims(settle(fold(jnp.add, weights, axis)), axis)
     return weights / total, factor + jnp.log((alpha + 1) / total)
 
@@ -48,4 +67,4 @@ def beta(stream: Stream, a: Array, b: Array, shape: Sequence[int]) -> tuple[Arra
     """Beta(a, b) draws, and their log odds, which stay finite where they round to 0 or 1."""
     for_a, for_b = split(stream)
     ratio, factor = (b + 1) / (a + 1), log_gamma_factor(for_b, b, shape) - log_gamma_factor(for_a, a, shape)
-    return 1 / (1 + ratio * jnp.exp(factor)), -jnp.log(ratio) - factor
+    return 1 / (1 + ratio * exp(factor)), -jnp.log(ratio) - factor

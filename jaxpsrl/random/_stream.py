@@ -41,7 +41,8 @@ class Stream(Record):
         salt = np.frombuffer(hashlib.sha256(bytes(self.path)).digest(), "<u4")
         counter = lax.broadcasted_iota(jnp.uint32, (count, *self.runs), 0)
         first = jnp.asarray(block, jnp.uint32) * np.uint32(count) + salt[0]
-        words = _mix(_mix(counter + first + self.words[0]) ^ (self.words[1] ^ salt[1]))
+        # This is _mix(_mix(i + low) ^ high): the last shift of the inner one undoes the first of the outer.
+        words = _shift(_stir(_stir(_shift(counter + first + self.words[0])) ^ _shift(self.words[1] ^ salt[1])))
         return settle(words).reshape(*shape, *self.runs)
 
     def child(self, number: Array) -> "Stream":
@@ -76,7 +77,14 @@ def reshuffle(bits: Array, number: Array) -> Array:
 
 def _mix(x: Array) -> Array:
     """A permutation of the 32-bit words in which every input bit flips every output bit half of the time."""
+    return _shift(_stir(_shift(x)))
+
+
+def _stir(x: Array) -> Array:
     # The constants are those of Wellons's public-domain "lowbias32".
-    x = (x ^ (x >> 16)) * np.uint32(0x7FEB352D)
-    x = (x ^ (x >> 15)) * np.uint32(0x846CA68B)
+    x *= np.uint32(0x7FEB352D)
+    return (x ^ (x >> 15)) * np.uint32(0x846CA68B)
+
+
+def _shift(x: Array) -> Array:
     return x ^ (x >> 16)

@@ -24,6 +24,19 @@ def is_native(agent: Agent) -> bool:
     return isinstance(agent, ChunkAgent) and all(built_in(getattr(agent, name, agent.plan)) for name in names)
 
 
+def compacts(agent: Agent) -> bool:
+    """Whether it stores its counts by the successor lists of a sparse MDP. A user's agent never sees those."""
+    return isinstance(agent, ChunkAgent) and agent.compacts and is_native(agent)
+
+
+def all_built_in(value: Any) -> bool:
+    """Whether no class or function of a user's is in it, at any depth."""
+    if isinstance(value, Record):
+        return built_in(type(value)) and all(all_built_in(part) for part in vars(value).values())
+    parts = jax.tree.leaves(value, is_leaf=lambda x: isinstance(x, Record) or callable(x))
+    return all(all_built_in(part) if isinstance(part, Record) else not callable(part) for part in parts)
+
+
 def unwrapped(agent: Agent) -> Agent:
     """A warm start changes only the first state."""
     return unwrapped(agent.agent) if type(agent) is WarmStart else agent

@@ -1,4 +1,7 @@
-"""How many runs one compiled program plays side by side, and the memory that takes."""
+"""How many runs one compiled program plays side by side, and the memory that takes.
+
+`columns` is the length of the rows that the agent stores, if it keeps them as successor lists.
+"""
 
 import math
 
@@ -6,46 +9,45 @@ import jax
 
 from jaxpsrl.agents import Agent, StepAgent
 from jaxpsrl.mdp import Sizes
-from jaxpsrl.planning.dynamics import UNROLLED_STATES
+from jaxpsrl.planning.confidence import FEW_COLUMNS
+from jaxpsrl.planning.dynamics import VECTOR
 from jaxpsrl.simulation.batching import unwrapped
 
 FEW_RUNS = 16
-VECTOR = 8  # runs in the narrowest chunk that fills a vector register
+LANES = 32  # the fewest runs side by side that LLVM reliably vectorises
+LONG_ROW = 44  # from here on, one run vectorises as well by itself
 CACHE_FLOATS = 2**17
 MOST_FLOATS = 2**31 - 1  # tables are indexed by 32-bit integers
 GIB = 2**30
 DEVICE_BYTES, DEVICE_RUNS = 5 * GIB, 2**14
+DEVICE_THREADS = 2  # one copies results out while the other's chunk plays
 SEARCH_BYTES, SEARCH_RUNS = GIB, 128
 WORKING_COPIES = 10
 
 
-def largest_array(sizes: Sizes) -> int:
-    """Entries in the largest array of a run: its transition table, or Q."""
-    return max(math.prod(sizes.moves), sizes.horizon * sizes.states * sizes.actions)
-
-
-def working_bytes(agent: Agent, sizes: Sizes, width: int) -> int:
+def working_bytes(agent: Agent, sizes: Sizes, width: int, columns: int | None = None) -> int:
     """A generous estimate for one chunk."""
-    table, scratch = largest_array(_load(agent, sizes)), _scratch(agent, sizes)
-    if max(table, scratch) * width > MOST_FLOATS:
+    table, scratch = _largest_array(_load(agent, sizes), columns), _scratch(agent, sizes)
+    if max(table * width, scratch * width, math.prod(sizes.moves)) > MOST_FLOATS:
         raise ValueError(f"This agent on {sizes} needs a table of over {MOST_FLOATS:,} entries, the limit.")
     return 4 * (WORKING_COPIES * table + 2 * scratch) * width
 
 
-def chunk_width(agent: Agent, sizes: Sizes, runs: int) -> int:
+def chunk_width(agent: Agent, sizes: Sizes, runs: int, columns: int | None = None) -> int:
     """Runs in a chunk. XLA may round differently at another width, so it follows from the shape, but for a few runs."""
-    needed = working_bytes(agent, sizes, 1)
+    needed = working_bytes(agent, sizes, 1, columns)
     if (memory := device_bytes()) is not None:
         if needed > memory:
             raise ValueError(
                 f"One run of {sizes} needs about {needed / GIB:,.1f} GiB; the device has {memory / GIB:,.1f}."
             )
-        width = _power_of_two(min(DEVICE_BYTES, memory / 2) / needed, DEVICE_RUNS)
-    elif _scratch(agent, sizes):  # a search is many short kernels, and gains more from width than from the cache
-        width = _power_of_two(SEARCH_BYTES / needed, SEARCH_RUNS)
-    else:
-        width = _cpu_width(_load(agent, sizes))
-    return min(width, VECTOR) if runs <= FEW_RUNS else width
+        width = _power_of_two(min(DEVICE_BYTES, memory / 2 / DEVICE_THREADS) / needed, DEVICE_RUNS)
+        return min(width, VECTOR) if runs <= FEW_RUNS else width
+    if runs <= FEW_RUNS:
+        return 1
+    if _scratch(agent, sizes):  # a search is many short passes, and gains more from width than from the cache
+        return _power_of_two(SEARCH_BYTES / needed, SEARCH_RUNS)
+    return _cpu_width(agent, _load(agent, sizes), columns)
 
 
 def device_bytes() -> int | None:
@@ -65,15 +67,20 @@ def _scratch(agent: Agent, sizes: Sizes) -> int:
     return agent.scratch_words(sizes) if isinstance(agent, StepAgent) else 0
 
 
-def _cpu_width(sizes: Sizes) -> int:
-    states, actions, horizon, _ = sizes
-    table = states * actions * states
-    if states > UNROLLED_STATES or (states >= 40 and VECTOR * table > CACHE_FLOATS) or largest_array(sizes) > 2**21:
-        return 1  # a vector of such runs would overflow the cache, and one is long enough to vectorise by itself
-    hot = math.prod(sizes.moves) + horizon * states
-    # Beyond 128 runs only the tiniest models gain, and every small job pays for the padding.
-    most = _power_of_two(2**24 / largest_array(sizes), 1024 if hot <= 16 else 512 if hot <= 64 else 128)
-    return max(VECTOR, _power_of_two(CACHE_FLOATS / hot, most))
+def _largest_array(sizes: Sizes, columns: int | None) -> int:
+    """Entries in the largest array of a run: its transition table, or Q."""
+    return max(math.prod(sizes.pairs) * (columns or sizes.states), sizes.horizon * sizes.states * sizes.actions)
+
+
+def _cpu_width(agent: Agent, sizes: Sizes, columns: int | None) -> int:
+    row, largest = columns or sizes.states, _largest_array(sizes, columns)
+    sorts = unwrapped(agent).sorts_states and columns is None and row > FEW_COLUMNS
+    if sorts or row >= LONG_ROW or LANES * largest > 2**25:
+        return 1
+    hot = math.prod(sizes.pairs) * row + sizes.horizon * sizes.states
+    # A chunk is a sweep's unit of work, so a wide one would leave cores idle. Only the tiniest models gain from it.
+    most = _power_of_two(2**24 / largest, 1024 if hot <= 16 else 512 if hot <= 64 else 128)
+    return max(LANES, _power_of_two(CACHE_FLOATS / hot, most))
 
 
 def _power_of_two(limit: float, most: int) -> int:

@@ -14,7 +14,7 @@ from jaxpsrl.mdp import MDP
 from jaxpsrl.planning.choice import one_hot
 from jaxpsrl.priors.base import Prior, sample_runs
 from jaxpsrl.random._stream import Stream, run_stream, split
-from jaxpsrl.simulation.batching import is_native
+from jaxpsrl.simulation.batching import compacts
 from jaxpsrl.simulation.episode import play_episode
 from jaxpsrl.simulation.world import World
 
@@ -34,7 +34,7 @@ class Job(Record):
     problem: MDP | Prior
     episodes: Array
     key: Array
-    successors: Array | None
+    successors: Any
     keep: frozenset[str] = field(default=frozenset(), metadata=STATIC)
     threshold: Array | None = None
     stop: bool = field(default=False, metadata=STATIC)
@@ -76,9 +76,7 @@ def start(job: Job, run: Array, member: Array) -> tuple[World, Runs]:
 
     def first_state(problem: MDP | Prior) -> Any:
         state = job.agent.init(Task.of(problem, job.episodes))
-        return (
-            job.agent.compact(state, job.successors) if job.successors is not None and is_native(job.agent) else state
-        )
+        return job.agent.compact(state, job.successors) if job.successors is not None and compacts(job.agent) else state
 
     if isinstance(problem, Prior):
         truth, state = sample_runs(for_runs(problem, width), for_truth), for_runs(first_state(problem), width)
@@ -129,7 +127,7 @@ def _note_learning(before: Runs, after: Runs, number: Array) -> Runs:
 
 
 def advance(
-    agent: Agent, world: World, runs: Runs, done: Array, count: Array, room: int
+    agent: Agent, world: World, runs: Runs, done: Array, count: Array | int, room: int
 ) -> tuple[Runs, dict[str, Array]]:
     """Play `count` more episodes, at most `room`. What they record gets a leading axis of length `room`."""
 
@@ -139,9 +137,14 @@ def advance(
             lambda all, new: lax.dynamic_update_index_in_dim(all, settle(new), i, 0), carry[1], recorded
         )
 
+    return lax.fori_loop(0, count, body, (runs, records(world, runs, room)))
+
+
+def records(world: World, runs: Runs, room: int) -> dict[str, Array]:
+    """Blank arrays for what so many episodes record."""
     width = runs.stream.runs
-    records = {name: jnp.zeros((room, *width), jnp.float32) for name in runs.totals.keys() | (runs.keep & {"imagined"})}
+    blank = {name: jnp.zeros((room, *width), jnp.float32) for name in runs.totals.keys() | (runs.keep & {"imagined"})}
     if "trajectories" in runs.keep:
         kinds = {"states": jnp.int32, "actions": jnp.int32, "rewards": jnp.float32, "next_states": jnp.int32}
-        records |= {name: jnp.zeros((room, world.sizes.horizon, *width), kind) for name, kind in kinds.items()}
-    return lax.fori_loop(jnp.int32(0), count, body, (runs, records))
+        blank |= {name: jnp.zeros((room, world.sizes.horizon, *width), kind) for name, kind in kinds.items()}
+    return blank

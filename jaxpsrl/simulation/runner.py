@@ -1,6 +1,7 @@
 """Running chunks on all cores or devices, in segments short enough to report progress and to stop."""
 
-import functools
+import itertools
+import math
 import os
 import sys
 import threading
@@ -13,22 +14,15 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from jaxpsrl.simulation import loop
+from jaxpsrl.simulation import chunks, loop
+from jaxpsrl.simulation.batching import all_built_in
+from jaxpsrl.simulation.programs import advance_in_groups, compiled
 from jaxpsrl.simulation.results import Results
 
 SEGMENT_SECONDS = 0.1
-SEGMENT_EPISODES = 256
+SEGMENT_EPISODES, SEGMENT_RECORDS = 256, 2**14
+DEVICE_EPISODES = 32
 PROGRESS_DELAY = 2.0
-
-DISABLED_CPU_PASSES = (
-    "cse_barrier_expander",  # drops the barriers of `settle`
-    "small-while-loop-hoisting",  # cannot compile those barriers
-    "dot-library-rewriter",  # hands reductions to a library that is many times slower at our shapes
-    "cpu-parallel-task-assigner",  # splits each kernel over the cores, which already have a chunk each
-)
-# Threads inside a matrix product could also make its rounding depend on the number of cores.
-CPU_OPTIONS = {"xla_disable_hlo_passes": ",".join(DISABLED_CPU_PASSES), "xla_cpu_multi_thread_eigen": False}
-
 
 Tick = Callable[[int], bool]
 """Told of the episodes just played, over all runs, it answers whether to go on."""
@@ -46,32 +40,59 @@ class Player:
     def __init__(self, job: loop.Job, width: int, member_runs: int | None) -> None:
         self.job, self.width, self.member_runs, self.pace = job, width, member_runs, 1
         self.placed: dict[Any, loop.Job] = {}
-        self.room = max(1, SEGMENT_EPISODES // job.problem.horizon) if "trajectories" in job.keep else SEGMENT_EPISODES
-        start, advance = _programs(jax.default_backend())
-        world, chunk = start.eval_shape(job, *self._numbers(range(1)))
-        self.shapes = advance.eval_shape(job.agent, world, chunk, np.int32(0), np.int32(0), self.room)
+        self.backend, self.on_cpu = jax.default_backend(), chunks.device_bytes() is None
+        self.one_kernel = self.on_cpu and all_built_in((job.agent, job.problem))
+        self.lanes = math.gcd(width, chunks.LANES) if self.one_kernel else width
+        room = max(SEGMENT_EPISODES, SEGMENT_RECORDS // width) if self.on_cpu else DEVICE_EPISODES
+        self.room = max(1, room // job.problem.horizon) if "trajectories" in job.keep else room
+        world, chunk = compiled(loop.start, self.backend).eval_shape(job, *self._numbers(range(1)))
+        advance, settings = self._advance(0, self.room, 1)
+        self.shapes = advance.eval_shape(job.agent, world, chunk, *settings)
 
     def play(
         self, span: range, results: Results, device: Any, tick: Tick, done: int = 0, saved: loop.Runs | None = None
     ) -> tuple[int, loop.Runs]:
         """Play to the last episode of `results`, or until `tick` says no. Returns the `done` and `saved` to go on."""
-        start, advance = _programs(jax.default_backend())
         if (job := self.placed.get(device)) is None:
             job = self.placed[device] = jax.device_put(self.job, device)
-        world, chunk = start(job, *self._numbers(span))
+        world, chunk = compiled(loop.start, self.backend)(job, *self._numbers(span))
         chunk, last, going = jax.device_put(saved, device) if saved else chunk, int(results.record[-1]), True
         while done < last and going:
             if chunk.stopped(len(span)):
                 count = last - done
             else:
-                count, began = min(self.pace, last - done), time.perf_counter()
-                chunk, recorded = advance(job.agent, world, chunk, np.int32(done), np.int32(count), self.room)
+                count, began = self._segment(last - done), time.perf_counter()
+                advance, settings = self._advance(done, count, len(span))
+                chunk, recorded = advance(job.agent, world, chunk, *settings)
                 results.add_segment(span, range(done, done + count), recorded, chunk)
-                if count == self.pace:
+                if count == self.pace or not self.on_cpu:
                     self.pace = int(min(self.room, 1 + count * SEGMENT_SECONDS / (time.perf_counter() - began)))
             done, going = done + count, tick(count * len(span))
         results.add_final(span, chunk)
         return done, chunk
+
+    def even_spans(self, runs: int) -> Iterable[range]:
+        """Chunks that give every worker about the same number of groups."""
+        groups, workers = -(-runs // self.lanes), worker_count()
+        count = min(groups, workers * -(-runs // (self.width * workers)))
+        edges = (min(runs, groups * i // count * self.lanes) for i in range(count + 1))
+        return itertools.starmap(range, itertools.pairwise(edges))
+
+    def _segment(self, left: int) -> int:
+        """The episodes to play next. A device compiles a program for each number, so it gets only two."""
+        if self.on_cpu:
+            return min(self.pace, left)
+        return self.room if min(self.pace, left) >= self.room else 1
+
+    def _advance(self, done: int, count: int, runs: int) -> tuple[Any, tuple[Any, ...]]:
+        """The program that plays a segment, and its last arguments."""
+        if self.one_kernel:
+            groups = -(-runs // self.lanes)
+            return advance_in_groups, (np.int32(done), np.int32(count), np.int32(groups), self.room, self.lanes)
+        if self.on_cpu:
+            return compiled(loop.advance, self.backend, "room"), (np.int32(done), np.int32(count), self.room)
+        # Unless its length is a constant, a device's loop asks the host after each episode whether to go on.
+        return compiled(loop.advance, self.backend, "count", "room"), (np.int32(done), count, count)
 
     def _numbers(self, span: range) -> tuple[np.ndarray, np.ndarray]:
         # The last chunk is padded with repeats, which are dropped.
@@ -85,9 +106,11 @@ def spans(runs: int, width: int) -> Iterable[range]:
 
 
 def worker_count() -> int:
-    """Chunks played at once: one for each device, or for each core."""
+    """Chunks played at once: one for each core, or a few for each device."""
+    if chunks.device_bytes() is not None:
+        return chunks.DEVICE_THREADS * jax.local_device_count()
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(jax.local_device_count(), cores if jax.default_backend() == "cpu" else 1)
+    return max(jax.local_device_count(), cores)
 
 
 def run_all(chunks: Iterable[Work], bar: tqdm) -> None:
@@ -119,16 +142,6 @@ def run_all(chunks: Iterable[Work], bar: tqdm) -> None:
             stop.set()
     for worker in workers:
         worker.result()
-
-
-@functools.cache
-def compiled(function: Callable[..., Any], backend: str, *static: str) -> Any:
-    """`jax.jit`, with the options that the episode loop needs on this backend."""
-    return jax.jit(function, static_argnames=static, compiler_options=CPU_OPTIONS if backend == "cpu" else None)
-
-
-def _programs(backend: str) -> tuple[Any, Any]:
-    return compiled(loop.start, backend), compiled(loop.advance, backend, "room")
 
 
 def progress_bar(episodes: int, progress: bool | None) -> tqdm:

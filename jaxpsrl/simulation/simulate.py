@@ -13,6 +13,7 @@ from jaxpsrl.agents import Agent
 from jaxpsrl.mdp import MDP
 from jaxpsrl.priors import Prior
 from jaxpsrl.simulation import chunks, runner
+from jaxpsrl.simulation.batching import compacts
 from jaxpsrl.simulation.loop import Job
 from jaxpsrl.simulation.results import Results, attributes
 from jaxpsrl.simulation.world import list_successors
@@ -63,7 +64,7 @@ def simulate(
     player, total = request.player(request.width), request.members * request.runs
     results = Results(player.job, player.shapes, range(total), request.runs, request.record)
     with runner.progress_bar(total * int(request.record[-1]), progress) as bar:
-        runner.run_all((functools.partial(player.play, s, results) for s in runner.spans(total, player.width)), bar)
+        runner.run_all((functools.partial(player.play, s, results) for s in player.even_spans(total)), bar)
     return results.dataset(bool(request.batch), attributes(request.seed, request.threshold, request.stop))
 
 
@@ -95,7 +96,9 @@ class Request:
         self.batch = problem.batch_shape if isinstance(problem, MDP) else ()
         self.members = members(problem)
 
-        self.width = chunks.chunk_width(agent, problem.sizes, self.members * self.runs)
+        self.successors = list_successors(problem) if isinstance(problem, MDP) and not self.batch else None
+        self.columns = self.successors.shape[-1] if self.successors is not None and compacts(agent) else None
+        self.width = chunks.chunk_width(agent, problem.sizes, self.members * self.runs, self.columns)
         self._require_room(agent, self.width)
         agent.check(problem)
 
@@ -103,14 +106,13 @@ class Request:
         agent, problem = self.agent.prepare(self.problem, self.episodes), self.problem
         self._require_room(agent, width)  # only now does a search know its depth
         key = jax.random.wrap_key_data(jnp.array(divmod(self.seed, 2**32), jnp.uint32), impl="threefry2x32")
-        successors = list_successors(problem) if isinstance(problem, MDP) and not self.batch else None
         threshold = None if self.threshold is None else jnp.float32(self.threshold)
-        job = Job(agent, problem, jnp.int32(self.episodes), key, successors, self.keep, threshold, self.stop)
+        job = Job(agent, problem, jnp.int32(self.episodes), key, self.successors, self.keep, threshold, self.stop)
         return runner.Player(jax.tree.map(jnp.asarray, job), width, self.runs if self.batch else None)
 
     def _require_room(self, agent: Agent, width: int) -> None:
         at_once = min(runner.worker_count(), -(-self.members * self.runs // width))
-        working = chunks.working_bytes(agent, self.problem.sizes, width) * at_once
+        working = chunks.working_bytes(agent, self.problem.sizes, width, self.columns) * at_once
         _checks.fits_in_memory(f"Simulating {self.problem.sizes}", working, "Use a smaller model.")
 
 

@@ -74,6 +74,11 @@ class World(Record):
             bernoulli=mdp.bernoulli,
         )
 
+    @property
+    def shared(self) -> bool:
+        """Whether all runs face this one MDP."""
+        return self.initial.shape[-1] == 1
+
     def regret(self, policy: Array) -> Array:
         """The exact regret of one episode of each run's policy."""
         return fold(jnp.add, self.initial * policy_values(self.dynamics, self.gaps, policy), 0)
@@ -101,7 +106,7 @@ class World(Record):
             pair = sizes.pair(stage, state, action)
             column = bisect(self.move_edges, pair, u_move)
             # One output, not three: each would be another kernel in every step.
-            return self._next_state(pair, column), (state * sizes.actions + action) * width + column
+            return self._next_state(pair, column), settle((state * sizes.actions + action) * width + column)
 
         moves = lax.scan(step, luck.first, (jnp.arange(sizes.horizon, dtype=jnp.int32), luck.moves, luck.actions))[1]
         played, columns = lax.div(moves, np.int32(width)), lax.rem(moves, np.int32(width))
@@ -124,10 +129,10 @@ class World(Record):
         return settle(pay(means, take(self.reward_std, pairs), noise, self.bernoulli))
 
 
-def list_successors(mdp: MDP) -> Array | None:
+def list_successors(mdp: MDP) -> np.ndarray | None:
     """For each pair, K next states that include every possible one, or None if such lists would not be faster."""
     impossible = np.asarray(mdp.transitions) == 0
     columns = mdp.states - impossible.sum(-1).min()
     if columns > min(SPARSE_COLUMNS, mdp.states // 4):
         return None
-    return jnp.asarray(np.argsort(impossible, axis=-1, kind="stable")[..., :columns], jnp.int32)
+    return np.argsort(impossible, axis=-1, kind="stable")[..., :columns].astype(np.int32)

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 
 from jaxpsrl._record import Record
-from jaxpsrl.agents import Task
+from jaxpsrl.agents import Agent, Task
 from jaxpsrl.priors import Prior
 from jaxpsrl.simulation.simulate import Request
 from jaxpsrl.sweeps.cluster import Machine
@@ -24,7 +24,7 @@ def _plays_alike(request: Request, episodes: int) -> bool:
     if episodes == request.episodes:
         return True
     parts = _parts(request.agent)
-    if any(getattr(part, "plans_to_the_end", False) for part in parts):
+    if any(isinstance(part, Agent) and part.plans_to_the_end for part in parts):
         return False
     if all(isinstance(part, Record) and type(part).__module__.startswith("jaxpsrl.") for part in parts):
         return True

@@ -12,7 +12,7 @@ import numpy as np
 from jaxpsrl.agents import Agent
 from jaxpsrl.mdp import MDP
 from jaxpsrl.priors import Prior
-from jaxpsrl.simulation import runner, simulate
+from jaxpsrl.simulation import programs, runner, simulate
 from jaxpsrl.simulation.simulate import members
 from jaxpsrl.tuning import rules
 from jaxpsrl.tuning.average import REGRET, Moments, average
@@ -100,7 +100,7 @@ class Objective:
         request = checked_request(jax.random.key(0), agent, self.problem, self.episodes, -(-self.runs // count))
         blocks = min(-(-self.runs // (BLOCK_CHUNKS * request.width)), int(request.runs))
         request = request.replace(paths=tuple(sorted(self.scored.values())), runs=-(-request.runs // blocks))
-        program = runner.compiled(average, jax.default_backend())
+        program = programs.compiled(average, jax.default_backend())
 
         def block(words: Any) -> dict[str, Moments]:
             job = request.job.replace(key=jax.random.wrap_key_data(words, impl="threefry2x32"))
