@@ -49,6 +49,11 @@ def settle(x: Array) -> Array:
     return lax.optimization_barrier(x)
 
 
+def zero_unless(needed: Array, function: Callable[[], Array], shape: Sequence[int]) -> Array:
+    """`function()`, which is all 0 unless it is `needed`. Only inside one kernel is skipping it worth a branch."""
+    return lax.cond(needed, function, lambda: jnp.zeros(shape, jnp.float32)) if in_one_kernel.value else function()
+
+
 def flatten(x: Array, keep: int = 0) -> Array:
     """Merge all but the first `keep` axes, in memory: a fused reshape would divide to find every index."""
     return settle(settle(x).reshape(*x.shape[:keep], math.prod(x.shape[keep:])))

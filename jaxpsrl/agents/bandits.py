@@ -17,6 +17,7 @@ from jaxpsrl.mdp import MDP
 from jaxpsrl.priors import Conjugate, Prior
 from jaxpsrl.priors.base import sample_runs
 from jaxpsrl.priors.rewards import NormalGamma
+from jaxpsrl.random._functions import log1p
 from jaxpsrl.random._stream import Stream
 
 KL_STEPS = 18
@@ -57,7 +58,7 @@ class KLUCB(BanditAgent, CountingAgent):
         def refine(i: Array, share: Array) -> Array:
             # q = p + trial (1 - p). Written in the step from p, the divergence keeps its digits at large n.
             trial = settle(share + jnp.exp2(-1.0 - i))
-            kl = -p * jnp.log1p(trial * (1 - p) / jnp.maximum(p, 1e-30)) - (1 - p) * jnp.log1p(-trial)
+            kl = -p * log1p(trial * (1 - p) / jnp.maximum(p, 1e-30)) - (1 - p) * log1p(-trial)
             return jnp.where(kl <= budget, trial, share)
 
         return _untried_first(state, p + (1 - p) * lax.fori_loop(0, KL_STEPS, refine, jnp.zeros_like(p)), stream)

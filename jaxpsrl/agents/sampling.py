@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import fold, settle
+from jaxpsrl._arrays import fold, in_one_kernel, settle
 from jaxpsrl.agents.base import Plan, number
 from jaxpsrl.agents.bayesian import BayesianAgent, Belief
 from jaxpsrl.agents.counting import CountingAgent, Experience
@@ -45,7 +45,8 @@ class PSRL(BayesianAgent):
             best = solve_runs(dynamics, rewards, posterior.initial, posterior.horizon, for_ties)
             return Plan(best.policy, best.value)
 
-        if (sticks := Sticks.of(posterior)) is None:
+        # Elsewhere a branch is dear: a GPU asks the host which way to go, and `vmap` takes both.
+        if not in_one_kernel.value or (sticks := Sticks.of(posterior)) is None:
             return on_table()
         return lax.cond(sticks.error() <= MOST_ERROR, on_lists, lambda _: on_table().replace(draw=None), sticks)
 

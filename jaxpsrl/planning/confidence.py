@@ -14,9 +14,10 @@ from jaxpsrl._arrays import combine, descending, elementwise, fold, settle, take
 from jaxpsrl._record import Record
 from jaxpsrl.planning.backup import at_stage
 from jaxpsrl.planning.dynamics import by_column, sum_columns
+from jaxpsrl.random._functions import log1p
 
-FEW_COLUMNS = 12
-BLOCK = 4
+FEW_COLUMNS = 12  # beyond this, LLVM stops vectorising the dual
+BLOCK = 4  # next states filled in one pass
 KL_STEPS = 14
 KL_REACH = 15.0  # ν - max V is sought within a factor exp(±15) of the values' span
 
@@ -69,7 +70,7 @@ class KLBall(Ball):
 
         def dual(log_x: Array) -> tuple[Array, Array]:
             ratio = settle(losses * settle(jnp.exp(-log_x))[:, :, None])
-            logs = sum_columns(jnp.multiply, self.centre, elementwise(jnp.log1p, ratio)) - self.radius
+            logs = sum_columns(jnp.multiply, self.centre, elementwise(log1p, ratio)) - self.radius
             near = sum_columns(lambda p, ratio: p / (1 + ratio), self.centre, ratio)
             far = sum_columns(lambda p, ratio: p * ratio / (1 + ratio), self.centre, ratio)
             # near + far = 1. Whichever is small has the digits.
@@ -97,10 +98,14 @@ def _best_share(limits: Array, mass: Array, values: Array, successors: Array | N
     # By duality it is the least of mass t + Σ limits max(V - t, 0) over t, which is reached at one of the values.
     columns = by_column(values, successors)
 
-    def bound(t: Array) -> Array:
-        return mass * t + sum_columns(lambda limit, v, t: limit * jnp.maximum(v - t, 0), limits, columns, t)
+    count, above = limits.shape[2], jnp.maximum(columns[:, :, None] - columns[:, :, :, None], 0)
+    above = settle(above) if successors is None else above  # all pairs share it
 
-    return combine(jnp.minimum, [bound(columns[:, :, k]) for k in range(limits.shape[2])])
+    def bound(k: int) -> Array:
+        terms = [limits[:, :, j] * above[:, :, k, j] for j in range(count) if j != k]
+        return combine(jnp.add, [mass * columns[:, :, k], *terms])
+
+    return combine(jnp.minimum, [bound(k) for k in range(count)])
 
 
 def _fill_in_order(limits: Array, mass: Array, values: Array) -> Array:

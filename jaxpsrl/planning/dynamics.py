@@ -49,7 +49,9 @@ class Dynamics(Record):
             matrix = settle(by_action.reshape(*stages, -1, by_action.shape[-1]))
         elif runs == 1 and lists is not None and not stages and states < GATHER_COST * columns:
             pairs = lax.broadcasted_iota(jnp.int32, lists[1].shape, 1)
-            matrix = add_at(_padded(jnp.zeros((pairs.shape[1], states), jnp.float32)), (pairs, lists[1]), lists[0][..., 0])
+            matrix = add_at(
+                _padded(jnp.zeros((pairs.shape[1], states), jnp.float32)), (pairs, lists[1]), lists[0][..., 0]
+            )
         return cls(probabilities, successors, lists, matrix, bool(stages))
 
     def expect(self, values: Array) -> Array:

@@ -37,7 +37,7 @@ class Sticks(Record):
         """From a chunk's posterior, if it is of one run, and has long rows with a single concentration."""
         if type(prior) is not Conjugate or not isinstance(rows := prior.transitions, Dirichlet):
             return None
-        if prior.states < LEAST_STATES or prior.horizon == 1 or rows.concentration.size > 1 or rows.counts.shape[-1] > 1:
+        if prior.states < LEAST_STATES or prior.horizon == 1 or rows.concentration.shape != (1,):
             return None
         counts = settle(rows.counts.reshape(-1, prior.states))
         return cls(counts, settle(jnp.minimum(counts, 1).sum(1)), rows.concentration.reshape(()) * prior.states)

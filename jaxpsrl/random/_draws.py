@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import elementwise, fold, settle
-from jaxpsrl.random._quantiles import exp, log_gamma_ratio, log_uniform_from_bits, normal_from_bits, uniform_from_bits
+from jaxpsrl._arrays import elementwise, flatten, fold, settle, zero_unless
+from jaxpsrl.random._functions import exp
+from jaxpsrl.random._quantiles import log_gamma_ratio, log_uniform_from_bits, normal_from_bits, uniform_from_bits
 from jaxpsrl.random._stream import Stream, split
 
 
@@ -65,6 +66,21 @@ def normalise(factor: Array, alpha: Array, axis: int) -> tuple[Array, Array]:
 
 def beta(stream: Stream, a: Array, b: Array, shape: Sequence[int]) -> tuple[Array, Array]:
     """Beta(a, b) draws, and their log odds, which stay finite where they round to 0 or 1."""
-    for_a, for_b = split(stream)
-    ratio, factor = (b + 1) / (a + 1), log_gamma_factor(for_b, b, shape) - log_gamma_factor(for_a, a, shape)
+    (size_a, log_a), (size_b, log_b) = (_unraised(s, x, shape) for s, x in zip(split(stream), (a, b), strict=True))
+    ratio, factor = size_b / size_a, log_b - log_a
     return 1 / (1 + ratio * exp(factor)), -jnp.log(ratio) - factor
+
+
+def _unraised(stream: Stream, a: Array, shape: Sequence[int]) -> tuple[Array, Array]:
+    """A size, and log(G / size) for G ~ Gamma(a). A beta's shapes are mostly 1 or more, and then need no uniform."""
+    (for_size, for_boost), a = split(stream), jnp.broadcast_to(a, (*shape, *stream.runs))
+
+    def boost() -> Array:
+        return jnp.where(a < 1, log_uniform_from_bits(for_boost.bits(shape)) / a, 0)
+
+    def factor(z: Array, size: Array, boost: Array) -> Array:
+        return log_gamma_ratio(z, size) + boost
+
+    size = settle(jnp.where(a < 1, a + 1, a))
+    needed = flatten((a < 1).astype(jnp.int32)).sum() > 0
+    return size, elementwise(factor, normal(for_size, shape), size, zero_unless(needed, boost, a.shape))

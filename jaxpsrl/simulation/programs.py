@@ -57,7 +57,9 @@ def advance_in_groups(
             return lax.dynamic_update_slice_in_dim(x, part, number * lanes, -1) if x.ndim else x
 
         own_world = world if world.shared else jax.tree.map(read, world)
-        return jax.tree.map(write, carry, loop.advance(agent, own_world, jax.tree.map(read, carry[0]), done, count, room))
+        return jax.tree.map(
+            write, carry, loop.advance(agent, own_world, jax.tree.map(read, carry[0]), done, count, room)
+        )
 
     return _as_one_kernel(lambda: lax.fori_loop(jnp.int32(0), groups, group, (runs, loop.records(world, runs, room))))
 

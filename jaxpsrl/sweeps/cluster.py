@@ -31,7 +31,8 @@ class Machine:
         self.width, self.software = functools.cache(self._width), functools.cache(lambda: self._ask(_software))
 
     def _width(self, request: Request, runs: int) -> int:
-        return self._ask(functools.partial(chunks.chunk_width, request.agent, request.problem.sizes, runs, request.columns))
+        job = request.agent, request.problem.sizes, runs, request.columns
+        return self._ask(functools.partial(chunks.chunk_width, *job))
 
     def _ask(self, question: Callable[[], Any]) -> Any:
         return question() if self.client is None else self.client.submit(question, pure=False).result()

@@ -10,7 +10,11 @@ from jaxpsrl.simulation import chunks
 def test_a_chunk_fills_much_of_a_device_and_no_more_than_half(agent, gib, monkeypatch):
     monkeypatch.setattr(chunks, "device_bytes", lambda: gib * 2**30)
     sizes = Sizes(100, 4, 20)
-    assert gib / 4 < chunks.working_bytes(agent, sizes, chunks.chunk_width(agent, sizes, 10**6)) / 2**30 <= gib / 2
+    assert (
+        gib / 4
+        < chunks.DEVICE_THREADS * chunks.working_bytes(agent, sizes, chunks.chunk_width(agent, sizes, 10**6)) / 2**30
+        <= gib / 2
+    )
 
 
 def test_a_run_that_cannot_fit_on_the_device_is_refused(monkeypatch):
