@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint race
+.PHONY: demo test lint race survey
 
 demo: $(VENV)/.base
 	$(BIN)/python experiments/demo.py
@@ -17,6 +17,9 @@ lint: $(VENV)/.dev
 
 race: $(VENV)/.dev
 	$(BIN)/python experiments/benchmarks/race.py
+
+survey: $(VENV)/.dev
+	$(BIN)/python experiments/benchmarks/survey.py
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

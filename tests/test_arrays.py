@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxpsrl._arrays import Sum, fold, fold_rows, ranks
+from jaxpsrl._arrays import Sum, descending, fold, fold_rows, ranks
 
 
 @pytest.mark.parametrize("length", [1, 5, 32, 33, 100, 1057])
@@ -19,6 +19,12 @@ def test_folds_match_numpy(length, runs):
 def test_ranks_count_ties(length):
     x = np.random.default_rng(0).integers(9, size=(length, 3)).astype(np.float32)
     np.testing.assert_array_equal(jax.jit(ranks)(x), (x[:, None] <= x).sum(0))
+
+
+@pytest.mark.parametrize("shape", [(5,), (70, 1), (40, 3)])
+def test_descending_is_a_stable_sort(shape):
+    x = -np.random.default_rng(0).integers(9, size=shape).astype(np.float32)
+    np.testing.assert_array_equal(jax.jit(descending)(x), np.argsort(-x, 0, kind="stable"))
 
 
 def test_a_sum_keeps_growing_where_float32_stalls():

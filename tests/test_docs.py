@@ -1,4 +1,4 @@
-"""The code in the README and the docs runs, and so do the demo and the race."""
+"""The code in the README and the docs runs, and so do the demo and the benchmarks."""
 
 import re
 import subprocess
@@ -41,6 +41,11 @@ def test_the_race_agrees_with_the_compiled_loops():
     lines = script("experiments/benchmarks/race.py", "psrl-bayes", "--widen=0.25")
     assert "psrl-bayes-20x5" in lines
     assert "DISAGREE" not in lines
+
+
+@pytest.mark.parametrize(("part", "line"), [("sizes", "2x2x1"), ("phases", "chain 10")])
+def test_the_survey_prints_figures(part, line):
+    assert re.search(rf"^{line} +\d+\.\d", script("experiments/benchmarks/survey.py", part, "--only", f"{line}$"), re.M)
 
 
 @pytest.mark.parametrize("module", [jp, jp.agents, jp.envs, jp.priors, jp.random], ids=lambda module: module.__name__)

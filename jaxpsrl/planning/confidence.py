@@ -98,7 +98,14 @@ def _best_share(limits: Array, mass: Array, values: Array, successors: Array | N
     # By duality it is the least of mass t + Σ limits max(V - t, 0) over t, which is reached at one of the values.
     columns = by_column(values, successors)
 
-    count, above = limits.shape[2], jnp.maximum(columns[:, :, None] - columns[:, :, :, None], 0)
+    if (count := limits.shape[2]) > FEW_COLUMNS:  # written out, it would be slow to compile
+
+        def least(best: Array, t: Array) -> tuple[Array, None]:
+            excess = sum_columns(lambda limit, v, t: limit * jnp.maximum(v - t, 0), limits, columns, t)
+            return jnp.minimum(best, mass * t + excess), None
+
+        return lax.scan(least, jnp.zeros_like(mass), jnp.moveaxis(columns, 2, 0))[0]
+    above = jnp.maximum(columns[:, :, None] - columns[:, :, :, None], 0)
     above = settle(above) if successors is None else above  # all pairs share it
 
     def bound(k: int) -> Array:
@@ -117,7 +124,7 @@ def _fill_in_order(limits: Array, mass: Array, values: Array) -> Array:
     steps = settle(jnp.diff(take(values.reshape(states, runs), (order,)), axis=0))
     pairs = jnp.arange(table.shape[1], dtype=jnp.int32)[:, None]
 
-    def fill(carry: tuple[Array, Array], block: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
+    def fill(carry: tuple[Array, Array], block: tuple[Array, ...]) -> tuple[tuple[Array, Array], None]:
         total, left = carry
         for state, step in zip(*block, strict=True):
             left -= at_stage(table, state[0]) if runs == 1 else take(table, (state, pairs))

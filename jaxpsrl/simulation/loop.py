@@ -34,7 +34,7 @@ class Job(Record):
     problem: MDP | Prior
     episodes: Array
     key: Array
-    successors: Any
+    successors: Array | None
     keep: frozenset[str] = field(default=frozenset(), metadata=STATIC)
     threshold: Array | None = None
     stop: bool = field(default=False, metadata=STATIC)

@@ -47,7 +47,7 @@ def advance_in_groups(
     """`loop.advance` as one CPU kernel, for the chunk's first `groups` groups of `lanes` runs, one after another."""
     (width,) = runs.stream.runs
     if lanes == width:
-        return _as_one_kernel(lambda: loop.advance(agent, world, runs, done, count, room))
+        return as_one_kernel(lambda: loop.advance(agent, world, runs, done, count, room))
 
     def group(number: Array, carry: tuple[loop.Runs, dict[str, Array]]) -> tuple[loop.Runs, dict[str, Array]]:
         def read(x: Array) -> Array:
@@ -61,10 +61,10 @@ def advance_in_groups(
             write, carry, loop.advance(agent, own_world, jax.tree.map(read, carry[0]), done, count, room)
         )
 
-    return _as_one_kernel(lambda: lax.fori_loop(jnp.int32(0), groups, group, (runs, loop.records(world, runs, room))))
+    return as_one_kernel(lambda: lax.fori_loop(jnp.int32(0), groups, group, (runs, loop.records(world, runs, room))))
 
 
-def _as_one_kernel(function: Callable[[], T]) -> T:
+def as_one_kernel(function: Callable[[], T]) -> T:
     """Compile the function whole, loops included. XLA's runtime would otherwise dispatch each of its steps.
 
     It must hold no scatter, sort or callback, so users' code never comes here.

@@ -60,12 +60,7 @@ def simulate(
         `regret` and `reward`, both cumulative, with dimensions (run, episode). Regret is exact: each episode's policy
         is evaluated in the true MDP. Reward is what was really collected.
     """
-    request = Request(agent, problem, episodes, runs, seed, record, keep, threshold, stop)
-    player, total = request.player(request.width), request.members * request.runs
-    results = Results(player.job, player.shapes, range(total), request.runs, request.record)
-    with runner.progress_bar(total * int(request.record[-1]), progress) as bar:
-        runner.run_all((functools.partial(player.play, s, results) for s in player.even_spans(total)), bar)
-    return results.dataset(bool(request.batch), attributes(request.seed, request.threshold, request.stop))
+    return Request(agent, problem, episodes, runs, seed, record, keep, threshold, stop).run(progress)
 
 
 class Request:
@@ -101,6 +96,13 @@ class Request:
         self.width = chunks.chunk_width(agent, problem.sizes, self.members * self.runs, self.columns)
         self._require_room(agent, self.width)
         agent.check(problem)
+
+    def run(self, progress: bool | None) -> xr.Dataset:
+        player, total = self.player(self.width), self.members * self.runs
+        results = Results(player.job, player.shapes, range(total), self.runs, self.record)
+        with runner.progress_bar(total * int(self.record[-1]), progress) as bar:
+            runner.run_all((functools.partial(player.play, span, results) for span in player.even_spans(total)), bar)
+        return results.dataset(bool(self.batch), attributes(self.seed, self.threshold, self.stop))
 
     def player(self, width: int) -> runner.Player:
         agent, problem = self.agent.prepare(self.problem, self.episodes), self.problem

@@ -129,10 +129,10 @@ class World(Record):
         return settle(pay(means, take(self.reward_std, pairs), noise, self.bernoulli))
 
 
-def list_successors(mdp: MDP) -> np.ndarray | None:
+def list_successors(mdp: MDP) -> Array | None:
     """For each pair, K next states that include every possible one, or None if such lists would not be faster."""
     impossible = np.asarray(mdp.transitions) == 0
     columns = mdp.states - impossible.sum(-1).min()
     if columns > min(SPARSE_COLUMNS, mdp.states // 4):
         return None
-    return np.argsort(impossible, axis=-1, kind="stable")[..., :columns].astype(np.int32)
+    return jnp.asarray(np.argsort(impossible, axis=-1, kind="stable")[..., :columns], jnp.int32)

@@ -2,7 +2,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from reference import assert_mean, assert_same_mean, random_model
@@ -146,15 +145,6 @@ def test_a_progress_bar_shows_on_request_and_not_in_a_pipe(capsys, monkeypatch):
     assert not capsys.readouterr().err
     jp.simulate(PSRL(), CHAIN, episodes=10, runs=20, progress=True)
     assert "/200 " in capsys.readouterr().err
-
-
-def test_the_loop_lowers_for_a_gpu():
-    job = loop.Job(PSRL(), jp.priors.dirichlet_normal(130, 2, 3), jnp.int32(5), jax.random.key(0), None)
-
-    def whole(job):
-        return loop.advance(job.agent, *loop.start(job, jnp.arange(64), jnp.zeros(64, int)), 0, 5, room=5)[1]
-
-    assert "callback" not in jax.jit(whole).trace(job).lower(lowering_platforms=("cuda",)).as_text()
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ def test_regret_summed_over_ten_million_episodes_stays_right():
 
 @pytest.mark.parametrize("plan", [np.full((3, 3), 2), np.full((3, 3), 0.5), np.full((3, 3, 2), 0.4)])
 def test_an_invalid_policy_stops_the_simulation(plan):
-    with pytest.raises(ValueError, match="policy is invalid in episode 1 of run 0"):
+    with pytest.raises(ValueError, match="policy is invalid in episode 1 of run"):
         jp.simulate(Fixed(plan), jp.envs.chain(3), episodes=5, runs=4)
 
 

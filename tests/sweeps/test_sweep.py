@@ -110,7 +110,7 @@ def test_a_job_of_few_runs_is_played_again_when_it_outgrows_its_narrow_program(t
     assert_simulated(sweep(tmp_path, runs=3), runs=3)
     assert_simulated(sweep(tmp_path))
     assert_simulated(jp.load(tmp_path))
-    assert [series["width"] for series in json.loads((tmp_path / "manifest.json").read_text())["series"]] == [8, WIDTH]
+    assert [series["width"] for series in json.loads((tmp_path / "manifest.json").read_text())["series"]] == [1, WIDTH]
 
 
 def test_the_stored_width_stands_where_another_would_be_chosen(tmp_path, played, monkeypatch):
@@ -166,16 +166,16 @@ class Switch(jp.agents.Agent):
 
 @pytest.mark.parametrize(("agent", "resumes_at"), [(Switch(), 0), (Switch(at=9), 40)])
 def test_an_agent_that_reads_the_length_starts_again_when_it_changes(tmp_path, played, agent, resumes_at):
-    first = sweep(tmp_path, {"own": agent}, runs=8)
-    longer = sweep(tmp_path, {"own": agent}, runs=8, episodes=60)
+    first = sweep(tmp_path, {"own": agent}, runs=20)
+    longer = sweep(tmp_path, {"own": agent}, runs=20, episodes=60)
     xr.testing.assert_identical(jp.load(tmp_path), longer)
-    xr.testing.assert_identical(sweep(tmp_path, {"own": agent}, runs=8), first)
-    assert played == [(0, 8, 0, 40), (0, 8, resumes_at, 60)]
-    assert_simulated(longer, agent, "own", runs=8, episodes=60)
+    xr.testing.assert_identical(sweep(tmp_path, {"own": agent}, runs=20), first)
+    assert played == [(0, 20, 0, 40), (0, 20, resumes_at, 60)]
+    assert_simulated(longer, agent, "own", runs=20, episodes=60)
 
 
 def test_so_does_one_that_plans_to_the_end(tmp_path, played, monkeypatch):
-    monkeypatch.setattr(PSRL, "plans_to_the_end", True, raising=False)
+    monkeypatch.setattr(PSRL, "plans_to_the_end", True)
     for episodes in 40, 60, 30:
         sweep(tmp_path, runs=20, episodes=episodes)
     assert played == [(0, 20, 0, 40), (0, 20, 0, 60), (0, 20, 0, 30)]
