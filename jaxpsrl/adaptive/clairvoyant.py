@@ -3,8 +3,8 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy  # each of its modules is slow to import, and loads when first used
 from jax import Array
-from scipy import integrate, special
 
 from jaxpsrl._arrays import for_runs
 from jaxpsrl.planning import solve
@@ -21,7 +21,7 @@ CHUNK = 256
 def expected_optimum(prior: Prior) -> tuple[float, float]:
     """The mean of V*, and its standard error. A conjugate prior must have Beta or known rewards."""
     if isinstance(prior, Mixture):
-        return float(special.softmax(np.float64(prior.log_weights)) @ _optima(prior)), 0.0
+        return float(scipy.special.softmax(np.float64(prior.log_weights)) @ _optima(prior)), 0.0
     assert isinstance(prior, Conjugate)
     if prior.states == 1:
         repeats = 1 if prior.sizes.stage_dependent else prior.horizon
@@ -49,8 +49,10 @@ def _optima(prior: Mixture) -> np.ndarray:
 def _best_beta(alpha: np.ndarray, beta: np.ndarray) -> float:
     """The expected greatest of independent Beta variables."""
     # Breaking at quantiles keeps the quadrature from stepping over a sharp prior.
-    breaks = np.unique(special.betaincinv(alpha, beta, np.array([[1e-12], [0.5], [1 - 1e-12]])).round(12))
-    below = integrate.quad_vec(lambda x: special.betainc(alpha, beta, x).prod(), 0, 1, 1e-12, 0, points=breaks)
+    breaks = np.unique(scipy.special.betaincinv(alpha, beta, np.array([[1e-12], [0.5], [1 - 1e-12]])).round(12))
+    below = scipy.integrate.quad_vec(
+        lambda x: scipy.special.betainc(alpha, beta, x).prod(), 0, 1, 1e-12, 0, points=breaks
+    )
     return 1 - float(below[0])
 
 

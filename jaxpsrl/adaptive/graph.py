@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+import scipy
 
 from jaxpsrl import _checks
 from jaxpsrl.adaptive.statistics import USE_BAMCP, Statistics
@@ -122,14 +122,14 @@ def _extrapolate(totals: list[int], layers: int, period: int, width: int) -> flo
     """
 
     def log_total(layer: int, kinds: float) -> float:
-        return float(-special.betaln(layer, kinds + 1) - math.log(layer + kinds))
+        return float(-scipy.special.betaln(layer, kinds + 1) - math.log(layer + kinds))
 
     now = len(totals) - 1
     before = now - period if now > 2 * period else now - 1
     if before < 1:
         return log_total(layers, width)
     growth = math.log(totals[now] / totals[before])
-    kinds = optimize.brentq(lambda d: log_total(now, d) - log_total(before, d) - growth, 0, 1e15)
+    kinds = scipy.optimize.brentq(lambda d: log_total(now, d) - log_total(before, d) - growth, 0, 1e15)
     return math.log(totals[now]) + log_total(layers, kinds) - log_total(now, kinds)
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy import special
+import scipy
 
 from jaxpsrl.priors import Conjugate, Mixture, Prior
 from jaxpsrl.priors.mixtures import MATCH_TOLERANCE
@@ -160,7 +160,7 @@ class Weights(Statistics):
         self.root = _rebased(np.maximum(log_weights / LOG_UNIT, RULED_OUT).astype(np.int64)[None])[0]
 
     def predict(self, rows: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        weights = special.softmax(rows * LOG_UNIT, 1)
+        weights = scipy.special.softmax(rows * LOG_UNIT, 1)
         return tuple(np.einsum("na...m,nm->na...", x[pairs], weights) for x in (self.likelihood, self.means))
 
     def allows(self, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
@@ -170,7 +170,7 @@ class Weights(Statistics):
         return _rebased(rows + self.evidence[pairs, outcomes])
 
     def predict_start(self, rows: np.ndarray) -> np.ndarray:
-        return special.softmax(rows * LOG_UNIT, 1) @ self.initial.T
+        return scipy.special.softmax(rows * LOG_UNIT, 1) @ self.initial.T
 
     def learn_start(self, rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
         return _rebased(rows + self.start_evidence[starts])

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
+import scipy
 import xarray as xr
-from scipy import special
 
 
 def mean_interval(values: xr.DataArray, level: float = 0.95) -> xr.Dataset:
@@ -32,7 +32,7 @@ def mean_interval(values: xr.DataArray, level: float = 0.95) -> xr.Dataset:
         root = np.cbrt(1 + skew * shifted)
         return estimate - stderr * 3 * shifted / (root**2 + root + 1)
 
-    quantile = special.stdtrit(max(runs - 1, 1), (1 + level) / 2)
+    quantile = scipy.special.stdtrit(max(runs - 1, 1), (1 + level) / 2)
     parts = {"estimate": estimate, "stderr": stderr, "low": limit(quantile), "high": limit(-quantile)}
     return xr.Dataset(parts, attrs={"level": level, "runs": runs})
 
@@ -51,7 +51,8 @@ def quantile_interval(values: xr.DataArray, quantile: float = 0.5, level: float 
     if not 0 < quantile < 1:
         raise ValueError(f"quantile must be between 0 and 1, such as 0.5, not {quantile!r}.")
     runs = values.sizes["run"]
-    below = special.bdtr(np.arange(runs + 1), runs, quantile)  # the chance that at most so many runs fall below it
+    # The chance that at most so many runs fall below it.
+    below = scipy.special.bdtr(np.arange(runs + 1), runs, quantile)
     low, high = np.searchsorted(below, (1 - level) / 2, side="right"), np.searchsorted(below, (1 + level) / 2) + 1
     ranks = {"estimate": int(np.ceil(round(runs * quantile, 9))), "low": int(low), "high": int(high)}
 

@@ -8,10 +8,11 @@ import math
 import jax
 
 from jaxpsrl.agents import Agent, StepAgent
-from jaxpsrl.mdp import Sizes
+from jaxpsrl.mdp import MDP, Sizes
 from jaxpsrl.planning.confidence import FEW_COLUMNS
 from jaxpsrl.planning.dynamics import VECTOR
-from jaxpsrl.simulation.batching import unwrapped
+from jaxpsrl.priors import Prior
+from jaxpsrl.simulation.batching import all_built_in, unwrapped
 
 FEW_RUNS = 16
 LANES = 32  # the fewest runs side by side that LLVM reliably vectorises
@@ -48,6 +49,18 @@ def chunk_width(agent: Agent, sizes: Sizes, runs: int, columns: int | None = Non
     if _scratch(agent, sizes):  # a search is many short passes, and gains more from width than from the cache
         return _power_of_two(SEARCH_BYTES / needed, SEARCH_RUNS)
     return _cpu_width(agent, _load(agent, sizes), columns)
+
+
+def widened(width: int, agent: Agent, problem: MDP | Prior, columns: int | None) -> int:
+    """More runs for each call from the host, where the chunk is played in groups and so its width changes no result."""
+    if width < LANES or _scratch(agent, problem.sizes) or not one_kernel(agent, problem):
+        return width
+    return max(width, _power_of_two(4 * CACHE_FLOATS / _largest_array(_load(agent, problem.sizes), columns), 1024))
+
+
+def one_kernel(agent: Agent, problem: MDP | Prior) -> bool:
+    """Whether the loop is compiled whole, and plays a chunk in groups of `LANES` runs."""
+    return device_bytes() is None and all_built_in((agent, problem))
 
 
 def device_bytes() -> int | None:

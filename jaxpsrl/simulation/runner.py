@@ -15,7 +15,6 @@ import numpy as np
 from tqdm import tqdm
 
 from jaxpsrl.simulation import chunks, loop
-from jaxpsrl.simulation.batching import all_built_in
 from jaxpsrl.simulation.programs import advance_in_groups, compiled
 from jaxpsrl.simulation.results import Results
 
@@ -41,7 +40,7 @@ class Player:
         self.job, self.width, self.member_runs, self.pace = job, width, member_runs, 1
         self.placed: dict[Any, loop.Job] = {}
         self.backend, self.on_cpu = jax.default_backend(), chunks.device_bytes() is None
-        self.one_kernel = self.on_cpu and all_built_in((job.agent, job.problem))
+        self.one_kernel = chunks.one_kernel(job.agent, job.problem)
         self.lanes = math.gcd(width, chunks.LANES) if self.one_kernel else width
         room = max(SEGMENT_EPISODES, SEGMENT_RECORDS // width) if self.on_cpu else DEVICE_EPISODES
         self.room = max(1, room // job.problem.horizon) if "trajectories" in job.keep else room

@@ -98,7 +98,8 @@ class Request:
         agent.check(problem)
 
     def run(self, progress: bool | None) -> xr.Dataset:
-        player, total = self.player(self.width), self.members * self.runs
+        width, total = chunks.widened(self.width, self.agent, self.problem, self.columns), self.members * self.runs
+        player = self.player(width)
         results = Results(player.job, player.shapes, range(total), self.runs, self.record)
         with runner.progress_bar(total * int(self.record[-1]), progress) as bar:
             runner.run_all((functools.partial(player.play, span, results) for span in player.even_spans(total)), bar)

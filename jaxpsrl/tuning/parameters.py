@@ -8,7 +8,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from scipy import special
+import scipy
 
 from jaxpsrl import _checks
 from jaxpsrl._arrays import Sum
@@ -131,18 +131,20 @@ class Coordinate:
         above = np.where(value > np.float32(self.low), value - self.low, OFF_THE_EDGE * min(1, self.high - self.low))
         if self.kind == "log":
             return np.log(above)
-        return special.logit(np.where(value < np.float32(self.high), above / (self.high - self.low), 1 - OFF_THE_EDGE))
+        return scipy.special.logit(
+            np.where(value < np.float32(self.high), above / (self.high - self.low), 1 - OFF_THE_EDGE)
+        )
 
     def value(self, free: Any) -> np.ndarray:
         free = np.asarray(free, np.float64)
         if self.kind == "weights":
-            return special.log_softmax(np.where(self.parameter.held, -np.inf, free)).astype(np.float32)
+            return scipy.special.log_softmax(np.where(self.parameter.held, -np.inf, free)).astype(np.float32)
         if self.kind == "linear":
             value = free * self.unit
         elif self.kind == "log":
             value = self.low + np.exp(free.clip(-REACH, REACH))
         else:
-            value = self.low + (self.high - self.low) * special.expit(free.clip(-REACH, REACH))
+            value = self.low + (self.high - self.low) * scipy.special.expit(free.clip(-REACH, REACH))
         return np.where(self.parameter.held, 0, value.clip(self.low, self.high)).astype(np.float32)
 
     def slope(self, free: Any) -> np.ndarray:
