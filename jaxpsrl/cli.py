@@ -82,6 +82,8 @@ def report(
 
 def main() -> None:
     gc.freeze()  # searching the imported modules for garbage, now and at exit, is a sixth of a small job
+    gc.set_threshold(50_000)
+    sys.modules.setdefault("dask.array", None)  # type: ignore[arg-type]  # xarray would load it, only to check a type
     # A batch system's SIGTERM then saves a checkpoint, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
