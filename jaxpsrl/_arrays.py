@@ -20,6 +20,7 @@ from jaxpsrl._record import Record
 T = TypeVar("T")
 
 UNROLL = 32
+LANES = 32  # the fewest runs side by side that LLVM reliably vectorises
 TINY_TABLE = 8
 _UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
@@ -40,7 +41,7 @@ class Operation(Protocol):
 
 def settle(x: Array) -> Array:
     """Write x to memory, so that XLA neither recomputes it for each use nor fuses it into a longer, slower loop."""
-    if in_one_kernel.value:
+    if in_one_kernel.value:  # nor does it fuse across a call
         with set_xla_metadata(inlineable="false"):
             return _identity(x)
     if settle_by_branch.value:
@@ -62,7 +63,7 @@ def flatten(x: Array, keep: int = 0) -> Array:
 def elementwise(function: Callable[..., Array], *arrays: Array) -> Array:
     """Apply a function as one pass over flat arrays. A short last axis would spoil its vectorisation."""
     arrays = tuple(jnp.broadcast_arrays(*arrays))
-    if in_one_kernel.value and arrays[0].ndim and arrays[0].shape[-1] % 32 == 0:
+    if in_one_kernel.value and arrays[0].ndim and arrays[0].shape[-1] % LANES == 0:
         return settle(function(*arrays))
     return settle(function(*(flatten(x) for x in arrays))).reshape(arrays[0].shape)
 

@@ -39,19 +39,14 @@ class Dynamics(Record):
         *stages, states, _, columns, runs = probabilities.shape
         lists = matrix = None
         if successors is not None:
-            weights, after = (
-                settle(x.swapaxes(-2, -4)).reshape(*stages, columns, -1, x.shape[-1])
-                for x in (probabilities, successors[..., None])
-            )
-            lists = settle(weights), settle(after[..., 0])
-        if runs == 1 and lists is None:
+            lists = _by_column_first(probabilities), _by_column_first(successors[..., None])[..., 0]
+            if runs == 1 and not stages and states < GATHER_COST * columns:
+                weights, after = lists
+                zeros = _padded(jnp.zeros((after.shape[1], states), jnp.float32))
+                matrix = add_at(zeros, (lax.broadcasted_iota(jnp.int32, after.shape, 1), after), weights[..., 0])
+        elif runs == 1:
             by_action = settle(_padded(probabilities[..., 0].swapaxes(-2, -3)))
             matrix = settle(by_action.reshape(*stages, -1, by_action.shape[-1]))
-        elif runs == 1 and lists is not None and not stages and states < GATHER_COST * columns:
-            pairs = lax.broadcasted_iota(jnp.int32, lists[1].shape, 1)
-            matrix = add_at(
-                _padded(jnp.zeros((pairs.shape[1], states), jnp.float32)), (pairs, lists[1]), lists[0][..., 0]
-            )
         return cls(probabilities, successors, lists, matrix, bool(stages))
 
     def expect(self, values: Array) -> Array:
@@ -96,6 +91,12 @@ def sum_columns(term: Callable[..., Array], table: Array, columns: Array, *per_p
     if count > UNROLLED_STATES or (count > UNROLL and math.prod(table.shape[3:]) == 1):
         return settle(term(table, columns, *(x[:, :, None] for x in per_pair)).sum(2))
     return settle(combine(jnp.add, [term(table[:, :, k], columns[:, :, k], *per_pair) for k in range(count)]))
+
+
+def _by_column_first(table: Array) -> Array:
+    """From (S, A, K, runs) to (K, A * S, runs)."""
+    *stages, _, _, columns, runs = table.shape
+    return settle(settle(table.swapaxes(-2, -4)).reshape(*stages, columns, -1, runs))
 
 
 def _padded(x: Array) -> Array:

@@ -39,10 +39,10 @@ def dirichlet(stream: Stream, alpha: Array, shape: Sequence[int]) -> tuple[Array
 
 
 def sticks(stream: Stream, counts: Array, mass: Array, shape: Sequence[int]) -> Array:
-    """Probabilities over the first axis, from gamma weights: Gamma(count), and then Gamma(mass) in all where that is 0.
+    """Probabilities over the first axis, whose counts are positive up to some entry and then 0.
 
-    Those entries split their weight by stick-breaking, and the last keeps what is left. Stick k is an exponential draw
-    times U_1^(1/mass) ... U_k^(1/mass), which is G(a + 1) U^(1/a) unfolded (Bondesson 1982).
+    An entry with a count weighs Gamma(count). The others share a weight of Gamma(mass) by stick-breaking: the kth has
+    G(1) U_1^(1/mass) ... U_k^(1/mass). The last has G(mass + 1) in place of G(1), which is all that is left.
     """
     for_size, for_boost = split(stream)
 
@@ -66,12 +66,13 @@ def normalise(factor: Array, alpha: Array, axis: int) -> tuple[Array, Array]:
 
 def beta(stream: Stream, a: Array, b: Array, shape: Sequence[int]) -> tuple[Array, Array]:
     """Beta(a, b) draws, and their log odds, which stay finite where they round to 0 or 1."""
-    (size_a, log_a), (size_b, log_b) = (_unraised(s, x, shape) for s, x in zip(split(stream), (a, b), strict=True))
+    for_a, for_b = split(stream)
+    (size_a, log_a), (size_b, log_b) = _gamma_parts(for_a, a, shape), _gamma_parts(for_b, b, shape)
     ratio, factor = size_b / size_a, log_b - log_a
     return 1 / (1 + ratio * exp(factor)), -jnp.log(ratio) - factor
 
 
-def _unraised(stream: Stream, a: Array, shape: Sequence[int]) -> tuple[Array, Array]:
+def _gamma_parts(stream: Stream, a: Array, shape: Sequence[int]) -> tuple[Array, Array]:
     """A size, and log(G / size) for G ~ Gamma(a). A beta's shapes are mostly 1 or more, and then need no uniform."""
     (for_size, for_boost), a = split(stream), jnp.broadcast_to(a, (*shape, *stream.runs))
 

@@ -1,12 +1,14 @@
-"""How many runs one compiled program plays side by side, and the memory that takes.
+"""How many runs a compiled program plays, and the memory that takes.
 
-`columns` is the length of the rows that the agent stores, if it keeps them as successor lists.
+A chunk is the runs of one call from the host, and a sweep's unit of work. `columns` is the length of the rows that the
+agent stores, if it keeps them as successor lists.
 """
 
 import math
 
 import jax
 
+from jaxpsrl._arrays import LANES
 from jaxpsrl.agents import Agent, StepAgent
 from jaxpsrl.mdp import MDP, Sizes
 from jaxpsrl.planning.confidence import FEW_COLUMNS
@@ -15,7 +17,6 @@ from jaxpsrl.priors import Prior
 from jaxpsrl.simulation.batching import all_built_in, unwrapped
 
 FEW_RUNS = 16
-LANES = 32  # the fewest runs side by side that LLVM reliably vectorises
 LONG_ROW = 44  # from here on, one run vectorises as well by itself
 CACHE_FLOATS = 2**17
 MOST_FLOATS = 2**31 - 1  # tables are indexed by 32-bit integers
@@ -91,7 +92,7 @@ def _cpu_width(agent: Agent, sizes: Sizes, columns: int | None) -> int:
     if sorts or row >= LONG_ROW or LANES * largest > 2**25:
         return 1
     hot = math.prod(sizes.pairs) * row + sizes.horizon * sizes.states
-    # A chunk is a sweep's unit of work, so a wide one would leave cores idle. Only the tiniest models gain from it.
+    # Wide chunks would leave cores idle in a sweep, so only the tiniest models get them.
     most = _power_of_two(2**24 / largest, 1024 if hot <= 16 else 512 if hot <= 64 else 128)
     return max(LANES, _power_of_two(CACHE_FLOATS / hot, most))
 

@@ -92,6 +92,11 @@ def start(job: Job, run: Array, member: Array) -> tuple[World, Runs]:
     return World.of(truth, job.successors), Runs(state, totals, policy, for_episodes, job.keep, learning)
 
 
+def truth_stream(for_episodes: Stream) -> Stream:
+    """The stream that `start` drew the true MDPs from."""
+    return split(Stream(for_episodes.words))[0]
+
+
 def episode(agent: Agent, world: World, runs: Runs, number: Array) -> tuple[Runs, dict[str, Array]]:
     """Play one episode and add it to the totals. `number` counts from 0. Also returns what is recorded, by name."""
     played = play_episode(agent, world, runs.state, runs.stream.child(number))

@@ -1,4 +1,4 @@
-"""Compiling the episode loop for each kind of hardware. Nothing here changes what the loop computes."""
+"""Compiling the episode loop: XLA's options, and the form in which a CPU plays the package's own agents."""
 
 import functools
 from collections.abc import Callable
@@ -56,10 +56,9 @@ def advance_in_groups(
         def write(x: Array, part: Array) -> Array:
             return lax.dynamic_update_slice_in_dim(x, part, number * lanes, -1) if x.ndim else x
 
-        own_world = world if world.shared else jax.tree.map(read, world)
-        return jax.tree.map(
-            write, carry, loop.advance(agent, own_world, jax.tree.map(read, carry[0]), done, count, room)
-        )
+        own_world, own = world if world.shared else jax.tree.map(read, world), jax.tree.map(read, carry[0])
+        ended = own.learning is not None and own.learning.stop and (own.learning.time > 0).all()
+        return jax.tree.map(write, carry, loop.advance(agent, own_world, own, done, jnp.where(ended, 0, count), room))
 
     return as_one_kernel(lambda: lax.fori_loop(jnp.int32(0), groups, group, (runs, loop.records(world, runs, room))))
 

@@ -14,6 +14,7 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
+from jaxpsrl._arrays import LANES
 from jaxpsrl.simulation import chunks, loop
 from jaxpsrl.simulation.programs import advance_in_groups, compiled
 from jaxpsrl.simulation.results import Results
@@ -33,7 +34,7 @@ class Player:
     """Plays the chunks of one job. For a batch, a span counts through the `member_runs` of each member in turn.
 
     Making one traces the loop, which refuses an agent that does not suit the problem and shows the `shapes` of a chunk
-    and of what it records.
+    and of what it records. A chunk has `width` runs, of which `lanes` at a time play side by side.
     """
 
     def __init__(self, job: loop.Job, width: int, member_runs: int | None) -> None:
@@ -41,7 +42,7 @@ class Player:
         self.placed: dict[Any, loop.Job] = {}
         self.backend, self.on_cpu = jax.default_backend(), chunks.device_bytes() is None
         self.one_kernel = chunks.one_kernel(job.agent, job.problem)
-        self.lanes = math.gcd(width, chunks.LANES) if self.one_kernel else width
+        self.lanes = math.gcd(width, LANES) if self.one_kernel else width
         room = max(SEGMENT_EPISODES, SEGMENT_RECORDS // width) if self.on_cpu else DEVICE_EPISODES
         self.room = max(1, room // job.problem.horizon) if "trajectories" in job.keep else room
         world, chunk = compiled(loop.start, self.backend).eval_shape(job, *self._numbers(range(1)))

@@ -105,7 +105,7 @@ class World(Record):
             action = bisect(action_edges, (stage, state), u_action) if randomised else take(policy, (stage, state))
             pair = sizes.pair(stage, state, action)
             column = bisect(self.move_edges, pair, u_move)
-            # One output, not three: each would be another kernel in every step.
+            # One output, not three: each would be another kernel in every step. Unsettled, it is not stored in place.
             return self._next_state(pair, column), settle((state * sizes.actions + action) * width + column)
 
         moves = lax.scan(step, luck.first, (jnp.arange(sizes.horizon, dtype=jnp.int32), luck.moves, luck.actions))[1]

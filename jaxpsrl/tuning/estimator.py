@@ -18,7 +18,7 @@ from jaxpsrl.mdp import MDP
 from jaxpsrl.priors import Conjugate
 from jaxpsrl.priors.base import Prior, beliefs_in, sample_runs
 from jaxpsrl.priors.transitions import Dirichlet
-from jaxpsrl.random._stream import Stream, split
+from jaxpsrl.random._stream import Stream
 from jaxpsrl.simulation import loop
 from jaxpsrl.simulation.episode import Episode, play_episode
 from jaxpsrl.simulation.world import World
@@ -117,7 +117,7 @@ def _truth(job: loop.Job, of: rules.Sources, stream: Stream, paths: list[str], i
     """The MDPs that `loop.start` made the world from, and their score."""
     if not paths or not isinstance(job.problem, Prior):
         return of["problem"], {}
-    truth: MDP = sample_runs(of["problem"], split(Stream(stream.words))[0])
+    truth: MDP = sample_runs(of["problem"], loop.truth_stream(stream))
     return truth, _derive(lambda of: scores.mdp_score(of["problem"], truth, integrate), of, paths)
 
 
