@@ -151,6 +151,16 @@ WORKLOADS = {
     "wide-bayes-50x2x50": bayes(50, 2, 50, 100, 200),
     "wide-bayes-100x2x100": bayes(100, 2, 100, 50, 96),
     "wide-sparse-500x6x200": sparse(500, 6, 200, 10, 4),
+    # PSRL at sizes that guided no tuning.
+    "fresh-chain-23": chain(23, 200, 300),
+    "fresh-chain-75": chain(75, 150, 40),
+    "fresh-chain-220": chain(220, 50, 8),
+    "fresh-dense-8x4x30": dense(8, 4, 30, 200, 700),
+    "fresh-dense-60x5x15": dense(60, 5, 15, 150, 40),
+    "fresh-bayes-10x10x20": bayes(10, 10, 20, 100, 600),
+    "fresh-bayes-30x3x15": bayes(30, 3, 15, 100, 300),
+    "fresh-bayes-130x3x25": bayes(130, 3, 25, 100, 16),
+    # UCRL2 and Thompson sampling again.
     "ofu-river-swim": replace(river_swim(500, 2048), scale=0.1),
     "ofu-chain-55": chain(55, 200, 200, scale=0.1),
     "ofu-dense-5x3x10": replace(dense(5, 3, 10, 300, 2048), scale=0.1),
@@ -207,6 +217,7 @@ if __name__ == "__main__":
     agreements = [
         race(name, replace(work, runs=max(1, int(work.runs * args.widen))), args.against)[1]
         for name, work in WORKLOADS.items()
-        if name.startswith(tuple(args.prefixes)) and (args.against == "loops" or name.startswith(("psrl", "wide")))
+        if name.startswith(tuple(args.prefixes))
+        and (args.against == "loops" or name.startswith(("psrl", "wide", "fresh")))
     ]
     raise SystemExit(0 if agreements and all(agreements) else 1)

@@ -1,5 +1,6 @@
 """Optimism in the face of uncertainty: extended value iteration over confidence sets."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -27,12 +28,12 @@ class Optimist(CountingAgent):
         return self.confidence_sets(seen)  # type: ignore[attr-defined]
 
     def plan_runs(self, state: Experience, stream: Stream) -> Plan:
-        fixed = None if state.task.sizes.stage_dependent else self.sets_for_runs(state)
+        fixed = None if state.task.sizes.stage_dependent else self.sets_for_runs(state).maximiser()
 
         def backup(values: Array, stage: Array) -> Array:
-            return (self.sets_for_runs(state.at(stage)) if fixed is None else fixed).maximise(values)
+            return (fixed or self.sets_for_runs(state.at(stage)).maximiser())(values)
 
-        return greedy_plan(state.task, backup, (), False, stream)
+        return greedy_plan(state.task, backup, (), False, stream, steady=fixed is not None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +58,9 @@ class _EachRun:
     build: Any
     seen: Experience
 
-    def maximise(self, values: Array) -> Array:
+    def maximiser(self) -> Callable[[Array], Array]:
         build = jax.tree.map(lambda x: x if callable(x) else x[..., 0], self.build)
-        return jax.vmap(lambda seen, values: build(seen).maximise(values), -1, -1)(self.seen, values)
+        return functools.partial(jax.vmap(lambda seen, values: build(seen).maximise(values), -1, -1), self.seen)
 
 
 @dataclass(frozen=True, eq=False)

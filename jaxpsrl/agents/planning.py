@@ -17,14 +17,20 @@ AgentBackup = Callable[..., Array]
 
 
 def greedy_plan(
-    task: Task, backup: AgentBackup, tables: tuple[Any, ...], staged: bool, stream: Stream, cap: float = jnp.inf
+    task: Task,
+    backup: AgentBackup,
+    tables: tuple[Any, ...],
+    staged: bool,
+    stream: Stream,
+    cap: float = jnp.inf,
+    steady: bool = False,
 ) -> Plan:
     """Backward induction with V = min(cap, max Q) and uniform ties. The tables have a stage axis if `staged`."""
 
     def capped(values: Array, *rest: Any) -> Array:
         return backup(values if cap == jnp.inf else settle(jnp.minimum(values, cap)), *rest)
 
-    values, _, policy = maximise(_by_action(capped, tables, staged), _shape(task), stream)
+    values, _, policy = maximise(_by_action(capped, tables, staged), _shape(task), stream, steady)
     return _plan(task, policy, jnp.minimum(values, cap))
 
 

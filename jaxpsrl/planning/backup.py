@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import flatten, fold, rows, settle
-from jaxpsrl.planning.choice import chosen_values, first_best, random_best
+from jaxpsrl._arrays import flatten, fold, in_one_kernel, rows, settle
+from jaxpsrl.planning.choice import TIE_TOLERANCE, chosen_values, first_best, random_best
 from jaxpsrl.planning.dynamics import Dynamics
 from jaxpsrl.random._stream import Stream
 
@@ -22,6 +22,7 @@ Backup = Callable[[Array, Array], Array]
 """From V_{h+1} (S, runs) and the stage h to Q_h (A, S, runs)."""
 
 ROW_STATES = 64  # from here on, the sum along one row of a table vectorises
+REUSE_HORIZON, REUSE_STATES = 16, 13  # below these, looking for a backup to reuse costs more than it saves
 
 
 def bellman(dynamics: Dynamics, rewards: Array, horizon: int) -> Backup:
@@ -35,17 +36,27 @@ def bellman(dynamics: Dynamics, rewards: Array, horizon: int) -> Backup:
     return backup
 
 
-def maximise(backup: Backup, shape: tuple[int, ...], stream: Stream | None) -> tuple[Array, Array, Array]:
-    """V_0 (S, runs), Q of the given shape (H, A, S, runs), and a greedy policy (H, S, runs). The stream breaks ties."""
+def maximise(
+    backup: Backup, shape: tuple[int, ...], stream: Stream | None, steady: bool = False
+) -> tuple[Array, Array, Array]:
+    """V_0 (S, runs), Q of the given shape (H, A, S, runs), and a greedy policy (H, S, runs). The stream breaks ties.
+
+    A backup is `steady` if it is the same at every stage, and adding a constant to V adds it to Q.
+    """
     horizon, actions, states, runs = shape
     bits = None if stream is None else flatten(stream.bits((actions, states)), 1)
 
-    def step(values: Array, stage: Array) -> tuple[Array, tuple[Array, Array]]:
-        q = flatten(backup(values, stage), 1)
+    def step(values: Array, stage: Array, *known: Array) -> tuple[Any, ...]:
+        q, *kept = _reuse(backup, values, stage, *known) if known else [flatten(backup(values, stage), 1)]
         best = settle(fold(jnp.maximum, q, 0))
-        return best, (q, settle(first_best(q, best) if bits is None else random_best(q, best, bits, stage)))
+        return best, (q, settle(first_best(q, best) if bits is None else random_best(q, best, bits, stage))), *kept
 
-    values, (q, policy) = _induct(step, horizon, states, runs)
+    # Only one run inside one kernel can branch cheaply. At first an uneven V is known, so V_H is backed up.
+    reuses = steady and runs == 1 and in_one_kernel.value and horizon >= REUSE_HORIZON and states >= REUSE_STATES
+    known = (
+        (jnp.arange(states, dtype=jnp.float32)[:, None], jnp.zeros((actions, states), jnp.float32)) if reuses else ()
+    )
+    values, (q, policy) = _induct(step, horizon, states, runs, *known)
     return values, q.reshape(shape), policy.reshape(horizon, states, runs)
 
 
@@ -99,7 +110,7 @@ def at_stage(tables: T, stage: Array, stage_dependent: bool = True) -> T:
 
 def _follow_rows(dynamics: Dynamics, rewards: Array, policy: Array) -> Array:
     """Runs side by side need every action's row of the table. A single run reads only the rows that it plays."""
-    states = policy.shape[1]
+    horizon, states, runs = policy.shape
     earned = flatten(rewards, rewards.ndim - 3)
 
     def step(values: Array, stage: Array) -> tuple[Array, None]:
@@ -107,17 +118,31 @@ def _follow_rows(dynamics: Dynamics, rewards: Array, policy: Array) -> Array:
         now, paid = at_stage(dynamics, stage, dynamics.stage_dependent), at_stage(earned, stage, earned.ndim == 2)
         return rows(paid, pairs) + now.expect_after(pairs, values[:, 0]), None
 
-    return _induct(step, *policy.shape)[0]
+    return _induct(step, horizon, states, runs)[0]
 
 
-def _induct(
-    step: Callable[[Array, Array], tuple[Array, Any]], horizon: int, states: int, runs: int
-) -> tuple[Array, Any]:
-    """Scan `V_h, output = step(V_{h+1}, h)` back from V_H = 0. The step returns V flat."""
-    values, outputs = lax.scan(
-        lambda values, stage: step(values.reshape(states, runs), stage),
-        jnp.zeros(states * runs, jnp.float32),
-        jnp.arange(horizon, dtype=jnp.int32),
-        reverse=True,
+def _reuse(backup: Backup, values: Array, stage: Array, known_values: Array, known_q: Array) -> tuple[Array, ...]:
+    """Q, and the last V that was backed up with its Q. Far from the end, V grows by the same amount in every state.
+
+    If it has, to within the tolerance of a tie, then Q has grown by that amount too.
+    """
+    growth = settle(values - known_values)
+    uneven = settle((abs(growth - growth[0]) > TIE_TOLERANCE * abs(values)).astype(jnp.int32))
+    known_values, known_q, gain = lax.cond(
+        uneven.sum() > 0,
+        lambda: (values, flatten(backup(values, stage), 1), jnp.float32(0)),
+        lambda: (known_values, known_q, growth[0, 0]),
     )
+    return settle(known_q + gain), known_values, known_q
+
+
+def _induct(step: Callable[..., Any], horizon: int, states: int, runs: int, *kept: Array) -> tuple[Array, Any]:
+    """Scan `V_h, output, *kept = step(V_{h+1}, h, *kept)` back from V_H = 0. The step returns V flat."""
+
+    def back(carry: list[Array], stage: Array) -> tuple[list[Array], Any]:
+        values, output, *kept = step(carry[0].reshape(states, runs), stage, *carry[1:])
+        return [values, *kept], output
+
+    last = [jnp.zeros(states * runs, jnp.float32), *kept]
+    (values, *_), outputs = lax.scan(back, last, jnp.arange(horizon, dtype=jnp.int32), reverse=True)
     return values.reshape(states, runs), outputs

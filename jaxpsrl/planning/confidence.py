@@ -5,6 +5,8 @@ Q (S, A): that reward plus the greatest p . V over the set. Every array may end 
 """
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax.numpy as jnp
@@ -22,8 +24,20 @@ KL_STEPS = 14
 KL_REACH = 15.0  # ν - max V is sought within a factor exp(±15) of the values' span
 
 
+Maximiser = Callable[[Array], Array]
+
+
+class Sets(Record, ABC):
+    def maximise(self, values: Array) -> Array:
+        return self.maximiser()(values)
+
+    @abstractmethod
+    def maximiser(self) -> Maximiser:
+        """`maximise`, with the work that does not depend on the values already done."""
+
+
 @dataclass(frozen=True, eq=False)
-class Ball(Record):
+class Ball(Sets):
     """Rows within `radius` (S, A) of `centre`. A centre that is all 0 allows every row.
 
     `centre` is (S, A, S'), or (S, A, K) with `successors` listing the next state of each column.
@@ -38,33 +52,33 @@ class Ball(Record):
 class L1Ball(Ball):
     """Rows p with |p - centre|₁ <= radius."""
 
-    def maximise(self, values: Array) -> Array:
-        best, deficits = _deficits(values)
-        kept = jnp.maximum(0, fold(jnp.add, self.centre, 2) - self.radius / 2)
-        return self.rewards + best + _best_share(self.centre, kept, deficits, self.successors)
+    def maximiser(self) -> Maximiser:
+        kept = settle(jnp.maximum(0, fold(jnp.add, self.centre, 2) - self.radius / 2))
+        return _backup(self.rewards, _best_share(self.centre, kept, self.successors))
 
 
 @dataclass(frozen=True, eq=False)
-class Intervals(Record):
+class Intervals(Sets):
     """Rows p with low <= p <= high in every entry, both (S, A, S')."""
 
     rewards: Array
     low: Array
     high: Array
 
-    def maximise(self, values: Array) -> Array:
-        best, deficits = _deficits(values)
-        spare = jnp.maximum(0, 1 - fold(jnp.add, self.low, 2))
-        certain = sum_columns(jnp.multiply, self.low, deficits[None, None])
-        return self.rewards + best + certain + _best_share(self.high - self.low, spare, deficits, None)
+    def maximiser(self) -> Maximiser:
+        spare = settle(jnp.maximum(0, 1 - fold(jnp.add, self.low, 2)))
+        share = _best_share(settle(self.high - self.low), spare, None)
+        return _backup(self.rewards, lambda v: sum_columns(jnp.multiply, self.low, v[None, None]) + share(v))
 
 
 class KLBall(Ball):
     """Rows p with KL(centre ‖ p) <= radius."""
 
-    def maximise(self, values: Array) -> Array:
+    def maximiser(self) -> Maximiser:
+        return _backup(self.rewards, self._best_mean)
+
+    def _best_mean(self, deficits: Array) -> Array:
         """The dual: the least of ν - exp(Σ centre log(ν - V) - radius) over ν = max V + x, by bisection on log x."""
-        best, deficits = _deficits(values)
         span = jnp.maximum(-fold(jnp.minimum, deficits, 0), 1e-20)
         losses = settle(-by_column(deficits, self.successors) / span)
 
@@ -81,23 +95,29 @@ class KLBall(Ball):
             return log_x + jnp.where(dual(log_x)[1], KL_REACH, -KL_REACH) / 2 ** (i + 1).astype(jnp.float32)
 
         log_x = lax.fori_loop(jnp.int32(0), jnp.int32(KL_STEPS), halve, jnp.zeros_like(self.centre[:, :, 0]))
-        return self.rewards + best + span * jnp.minimum(0, dual(log_x)[0])
+        return span * jnp.minimum(0, dual(log_x)[0])
 
 
-def _deficits(values: Array) -> tuple[Array, Array]:
-    """The best value, and the values less it. Equal values then give exactly equal Q, and tie."""
-    best = settle(fold(jnp.maximum, values, 0))
-    return best, settle(values - best)
+def _backup(rewards: Array, best_mean: Maximiser) -> Maximiser:
+    """`best_mean` gets the values less the greatest. Equal values then give exactly equal Q, and tie."""
+
+    def backup(values: Array) -> Array:
+        best = settle(fold(jnp.maximum, values, 0))
+        return rewards + best + best_mean(settle(values - best))
+
+    return backup
 
 
-def _best_share(limits: Array, mass: Array, values: Array, successors: Array | None) -> Array:
-    """The greatest x . V over 0 <= x <= limits with Σ x = mass, for values whose greatest is 0."""
-    if successors is None and limits.shape[2] > FEW_COLUMNS:
-        return _fill_in_order(limits, mass, values)
+def _best_share(limits: Array, mass: Array, successors: Array | None) -> Maximiser:
+    """From values whose greatest is 0 to the greatest x . V over 0 <= x <= limits with Σ x = mass."""
+    if successors is not None or limits.shape[2] <= FEW_COLUMNS:
+        return lambda values: _least_bound(limits, mass, by_column(values, successors), shared=successors is None)
+    by_state = settle(settle(limits.reshape(-1, limits.shape[2], math.prod(limits.shape[3:]))).swapaxes(0, 1))
+    return lambda values: _fill_in_order(by_state, mass, values)
 
-    # By duality it is the least of mass t + Σ limits max(V - t, 0) over t, which is reached at one of the values.
-    columns = by_column(values, successors)
 
+def _least_bound(limits: Array, mass: Array, columns: Array, shared: bool) -> Array:
+    """By duality the share is the least of mass t + Σ limits max(V - t, 0) over t, reached at one of the values."""
     if (count := limits.shape[2]) > FEW_COLUMNS:  # written out, it would be slow to compile
 
         def least(best: Array, t: Array) -> tuple[Array, None]:
@@ -106,7 +126,7 @@ def _best_share(limits: Array, mass: Array, values: Array, successors: Array | N
 
         return lax.scan(least, jnp.zeros_like(mass), jnp.moveaxis(columns, 2, 0))[0]
     above = jnp.maximum(columns[:, :, None] - columns[:, :, :, None], 0)
-    above = settle(above) if successors is None else above  # all pairs share it
+    above = settle(above) if shared else above
 
     def bound(k: int) -> Array:
         terms = [limits[:, :, j] * above[:, :, k, j] for j in range(count) if j != k]
@@ -115,10 +135,9 @@ def _best_share(limits: Array, mass: Array, values: Array, successors: Array | N
     return combine(jnp.minimum, [bound(k) for k in range(count)])
 
 
-def _fill_in_order(limits: Array, mass: Array, values: Array) -> Array:
-    """Fill the best next states first. Whatever is left after a state loses the step down to the next."""
-    states, runs = len(values), math.prod(values.shape[1:])
-    table = settle(settle(limits.reshape(-1, states, runs)).swapaxes(0, 1))
+def _fill_in_order(table: Array, mass: Array, values: Array) -> Array:
+    """Fill limits (S', pairs, runs) from the best state down. What is left after each loses the step to the next."""
+    states, _, runs = table.shape
     order = descending(values).reshape(states, runs)
     order = settle(jnp.concatenate([order, jnp.broadcast_to(order[-1], (1 + -states % BLOCK, runs))]))
     steps = settle(jnp.diff(take(values.reshape(states, runs), (order,)), axis=0))

@@ -40,7 +40,8 @@ def solve(mdp: MDP, key: Key | None = None) -> Solution:
 def solve_runs(dynamics: Dynamics, rewards: Array, initial: Array, horizon: int, stream: Stream | None) -> Solution:
     """`solve` for a chunk of runs, from the parts of their MDPs."""
     rewards, shift = centre(rewards)
-    values, q, policy = maximise(bellman(dynamics, rewards, horizon), (horizon, *rewards.shape[-3:]), stream)
+    backup, shape = bellman(dynamics, rewards, horizon), (horizon, *rewards.shape[-3:])
+    values, q, policy = maximise(backup, shape, stream, steady=not dynamics.stage_dependent)
     steps_left = jnp.arange(horizon, 0, -1, dtype=jnp.float32)[:, None, None, None]
     value = fold(jnp.add, initial * values, 0) + horizon * shift
     return Solution(q.swapaxes(1, 2) + steps_left * shift, policy, value)
