@@ -45,22 +45,25 @@ def advance_in_groups(
     agent: Agent, world: World, runs: loop.Runs, done: Array, count: Array, groups: Array, room: int, lanes: int
 ) -> tuple[loop.Runs, dict[str, Array]]:
     """`loop.advance` as one CPU kernel, for the chunk's first `groups` groups of `lanes` runs, one after another."""
-    (width,) = runs.stream.runs
-    if lanes == width:
+
+    def advance(world: World, runs: loop.Runs, count: Array) -> tuple[loop.Runs, dict[str, Array]]:
         return as_one_kernel(lambda: loop.advance(agent, world, runs, done, count, room))
 
+    # This loop stays outside the kernel: JAX 0.12 would see its copies as parallel work, and make no kernel at all.
     def group(number: Array, carry: tuple[loop.Runs, dict[str, Array]]) -> tuple[loop.Runs, dict[str, Array]]:
         def read(x: Array) -> Array:
-            return settle(lax.dynamic_slice_in_dim(x, number * lanes, lanes, -1)) if x.ndim else x
+            return lax.dynamic_slice_in_dim(x, number * lanes, lanes, -1) if x.ndim else x
 
         def write(x: Array, part: Array) -> Array:
             return lax.dynamic_update_slice_in_dim(x, part, number * lanes, -1) if x.ndim else x
 
         own_world, own = world if world.shared else jax.tree.map(read, world), jax.tree.map(read, carry[0])
         ended = own.learning is not None and own.learning.stop and (own.learning.time > 0).all()
-        return jax.tree.map(write, carry, loop.advance(agent, own_world, own, done, jnp.where(ended, 0, count), room))
+        return jax.tree.map(write, carry, advance(own_world, own, jnp.where(ended, 0, count)))
 
-    return as_one_kernel(lambda: lax.fori_loop(jnp.int32(0), groups, group, (runs, loop.records(world, runs, room))))
+    if runs.stream.runs == (lanes,):
+        return advance(world, runs, count)
+    return lax.fori_loop(jnp.int32(0), groups, group, (runs, loop.records(world, runs, room)))
 
 
 def as_one_kernel(function: Callable[[], T]) -> T:

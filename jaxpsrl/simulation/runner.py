@@ -20,7 +20,7 @@ from jaxpsrl.simulation.programs import advance_in_groups, compiled
 from jaxpsrl.simulation.results import Results
 
 SEGMENT_SECONDS = 0.1
-SEGMENT_EPISODES, SEGMENT_RECORDS = 256, 2**14
+SEGMENT_EPISODES, SEGMENT_RECORDS = 256, 2**16
 DEVICE_EPISODES = 32
 PROGRESS_DELAY = 2.0
 
