@@ -1,8 +1,7 @@
-"""Time the exact Bayes-adaptive planner, and compare BAMCP with the original C++ program on its own domains."""
+"""Compare BAMCP with the original C++ program on its own domains."""
 
 import argparse
 import os
-import resource
 import time
 
 import jaxpsrl as jp
@@ -18,15 +17,6 @@ ORIGINAL = {
     "grid5-sparse": (66_000, {100: 45.3, 1000: 66.1}),
     "grid5-flat": (23_000, {100: 35.5}),
 }
-
-
-def exact() -> None:
-    for arms, rounds in (2, 100), (3, 40):
-        start = time.perf_counter()
-        best = jp.bayes_optimal(jp.priors.beta_bernoulli(arms), episodes=rounds)
-        seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        print(f"{arms} arms, {rounds} rounds: value {best.value:.8f} in {seconds:.1f} s; process peak {peak:.2f} GiB")
-        del best
 
 
 def search(name: str, simulations: int, runs: int) -> None:
@@ -49,9 +39,9 @@ def search(name: str, simulations: int, runs: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=["exact", *DOMAINS], help=f"exact, {', '.join(DOMAINS)}")
+    parser.add_argument("names", nargs="*", default=list(DOMAINS), help=", ".join(DOMAINS))
     parser.add_argument("--simulations", type=int, default=100)
     parser.add_argument("--runs", type=int, default=128 * os.cpu_count())
     args = parser.parse_args()
     for name in args.names:
-        exact() if name == "exact" else search(name, args.simulations, args.runs)
+        search(name, args.simulations, args.runs)

@@ -3,7 +3,7 @@
     python experiments/benchmarks/survey.py [PART ...] [--via simulate|sweep|command] [--only PATTERN]
 
 The parts are sizes, agents, bandits, functions, interfaces, scaling and phases. Each line is a fresh process on all
-cores: its first call, which compiles; its warm rate; and its peak memory, of which importing takes about 250 MiB.
+cores: its first call, which compiles; its warm rate; and its peak memory, JAX's own included.
 """
 
 import argparse

@@ -1,8 +1,8 @@
-"""What a sweep costs beyond `simulate`, how Dask scales, peak memory, and how often intervals cover. Linux only.
+"""How Dask scales, a sweep's peak memory, and how often intervals cover. Linux only.
 
-python experiments/benchmarks/sweeps.py [overhead] [short] [dask] [memory] [startup] [coverage]
+python experiments/benchmarks/sweeps.py [dask] [memory] [coverage]
 
-The timed job is PSRL on the chain of size 10. Each time but Dask's is a whole fresh process, from start to exit.
+The job is PSRL on the chain of size 10.
 """
 
 import os
@@ -19,36 +19,22 @@ import jaxpsrl as jp
 CALL = "import jaxpsrl as jp; agent, chain = jp.agents.PSRL(), jp.envs.chain(10); size = dict(runs={}, episodes={}); "
 FLAGS = "--agent=PSRL", "--problem=chain:size=10", "--out=out", "--runs={0}", "--episodes={1}"
 WAYS = {
-    "simulate": ["-c", CALL + "jp.simulate(agent, chain, **size)"],
-    "sweep": ["-c", CALL + "jp.sweep(dict(a=agent), dict(p=chain), out='out', **size)"],
     "Study.run": ["-c", CALL + "jp.sweeps.Study(dict(a=agent), dict(p=chain), **size).run('out')"],
     "command": ["-m", "jaxpsrl", "run", *FLAGS],
 }
 
 
-def measure(way, runs, episodes, cache=None):
-    """Seconds and peak MiB. Unless a cache is given, the process compiles."""
+def peak(way, runs, episodes):
+    """MiB of a fresh process, which compiles."""
     command = [sys.executable, *(word.format(runs, episodes) for word in WAYS[way])]
     with tempfile.TemporaryDirectory() as folder:
-        began, environment = time.perf_counter(), os.environ | {"XDG_CACHE_HOME": cache or folder}
+        environment = os.environ | {"XDG_CACHE_HOME": folder}
         process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
             sys.exit(f"{way} failed")
-        return time.perf_counter() - began, usage.ru_maxrss / 1024
-
-
-def overhead(runs=8192, episodes=10_000, ways=("simulate", "sweep", "command")):
-    print(f"{runs:,} runs of {episodes:,} episodes")
-    seconds = {}
-    for way in ways:
-        seconds[way] = measure(way, runs, episodes)[0]
-        print(f"  {way:10}{seconds[way]:6.1f} s{seconds[way] / seconds['simulate']:6.2f} times simulate", flush=True)
-
-
-def short():
-    overhead(500_000, 10, ("simulate", "sweep"))
+        return usage.ru_maxrss / 1024
 
 
 def dask(runs=3072, episodes=6000):
@@ -77,13 +63,7 @@ def dask(runs=3072, episodes=6000):
 def memory(runs=4096, episodes=1000):
     print(f"Peak MiB for {runs:,} and {10 * runs:,} runs of {episodes:,} episodes")
     for way in "Study.run", "command":
-        print(f"  {way:10}" + "".join(f"{measure(way, n, episodes)[1]:6.0f}" for n in (runs, 10 * runs)), flush=True)
-
-
-def startup():
-    with tempfile.TemporaryDirectory() as cache:
-        first, *later = (measure("command", 128, 100, cache)[0] for _ in range(4))
-    print(f"The command, 128 runs of 100 episodes: {first:.1f} s, then", ", ".join(f"{s:.1f}" for s in later))
+        print(f"  {way:10}" + "".join(f"{peak(way, n, episodes):6.0f}" for n in (runs, 10 * runs)), flush=True)
 
 
 def coverage(population=50_000, trials=10_000, sizes=(10, 30, 100, 300, 1000)):
@@ -103,6 +83,6 @@ def coverage(population=50_000, trials=10_000, sizes=(10, 30, 100, 300, 1000)):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (overhead, short, dask, memory, startup, coverage)}
+    parts = {part.__name__: part for part in (dask, memory, coverage)}
     for name in sys.argv[1:] or parts:
         parts[name]()
