@@ -44,12 +44,13 @@ def chunk_width(agent: Agent, sizes: Sizes, runs: int, columns: int | None = Non
                 f"One run of {sizes} needs about {needed / GIB:,.1f} GiB; the device has {memory / GIB:,.1f}."
             )
         width = _power_of_two(min(DEVICE_BYTES, memory / 2 / DEVICE_THREADS) / needed, DEVICE_RUNS)
-        return min(width, VECTOR) if runs <= FEW_RUNS else width
-    if runs <= FEW_RUNS:
-        return 1
-    if _scratch(agent, sizes):  # a search is many short passes, and gains more from width than from the cache
-        return _power_of_two(SEARCH_BYTES / needed, SEARCH_RUNS)
-    return _cpu_width(agent, _load(agent, sizes), columns)
+    elif runs <= FEW_RUNS and (all_built_in(agent) or runs == 1):
+        width = 1  # a user's agent pays for dispatching each kernel, which several runs had better share
+    elif _scratch(agent, sizes):  # a search is many short passes, and gains more from width than from the cache
+        width = _power_of_two(SEARCH_BYTES / needed, SEARCH_RUNS)
+    else:
+        width = _cpu_width(agent, _load(agent, sizes), columns)
+    return min(width, VECTOR) if runs <= FEW_RUNS else width
 
 
 def widened(width: int, agent: Agent, problem: MDP | Prior, columns: int | None) -> int:
