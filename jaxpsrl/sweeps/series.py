@@ -6,6 +6,7 @@ import jax
 
 from jaxpsrl._record import Record
 from jaxpsrl.agents import Agent, Task
+from jaxpsrl.agents.base import built_in
 from jaxpsrl.priors import Prior
 from jaxpsrl.simulation.simulate import Request
 from jaxpsrl.sweeps.cluster import Machine
@@ -26,7 +27,7 @@ def _plays_alike(request: Request, episodes: int) -> bool:
     parts = _parts(request.agent)
     if any(isinstance(part, Agent) and part.plans_to_the_end for part in parts):
         return False
-    if all(isinstance(part, Record) and type(part).__module__.startswith("jaxpsrl.") for part in parts):
+    if all(isinstance(part, Record) and built_in(type(part)) for part in parts):
         return True
 
     # A user's code can learn of the length only through these two.
