@@ -99,6 +99,11 @@ def fold_rows(op: Operation, function: Callable[..., Array], *tables: Array) -> 
     return combine(op, [function(jnp.int32(i), *(table[i] for table in tables)) for i in range(count)])
 
 
+def running_sums(x: Array) -> tuple[Array, Array]:
+    """The total along the first axis, and the sums so far. Unlike in `jnp.cumsum`, a 0 changes exactly nothing."""
+    return lax.scan(lambda total, term: (total + term, total + term), jnp.zeros_like(x[0]), x)
+
+
 def flat_index(shape: Sequence[int], index: Sequence[Array]) -> Array:
     """Positions in a flattened table whose axes after the indexed ones are runs."""
     flat = index[0]
@@ -169,9 +174,33 @@ def descending(x: Array) -> Array:
     return set_at(position, (fold(jnp.add, ahead, 1),), position)
 
 
+def at_stage(tables: T, stage: Array, stage_dependent: bool = True) -> T:
+    """One stage of each table, if they have a stage axis."""
+    if not stage_dependent:
+        return tables
+    return jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, stage, 0, False, allow_negative_indices=False), tables)
+
+
 def for_runs(tree: T, runs: int) -> T:
     """Give every leaf a trailing run axis."""
     return jax.tree.map(lambda x: jnp.broadcast_to(jnp.asarray(x)[..., None], (*jnp.shape(x), runs)), tree)
+
+
+def map_runs(function: Callable[..., T], *trees: Any, like: Any = None) -> T:
+    """`vmap` over the run axis. A leaf whose run axis has length 1 is shared by all runs, and is not copied.
+
+    A result that is `like` a tree has its shared leaves. It is an error if they differ between runs.
+    """
+    runs = max(x.shape[-1] for x in jax.tree.leaves(trees))
+
+    def axes(tree: Any) -> Any:
+        return jax.tree.map(lambda x: -1 if x.shape[-1] == runs else None, tree)
+
+    inputs = jax.tree.map(lambda x: x if x.shape[-1] == runs else x[..., 0], trees)
+    if like is None or all(x.shape[-1] == runs for x in jax.tree.leaves(like)):
+        return jax.vmap(function, axes(trees), -1)(*inputs)
+    result = jax.vmap(function, axes(trees), axes(like))(*inputs)
+    return jax.tree.map(lambda new, old: new if old.shape[-1] == runs else new[..., None], result, like)
 
 
 def only_run(tree: T) -> T:
@@ -188,7 +217,11 @@ class Sum(Record):
 
     @classmethod
     def zeros(cls, shape: Sequence[int]) -> "Sum":
-        return cls(jnp.zeros(shape, jnp.float32), jnp.zeros(shape, jnp.float32))
+        return cls.of(jnp.zeros(shape, jnp.float32))
+
+    @classmethod
+    def of(cls, value: Array) -> "Sum":
+        return cls(value, jnp.zeros_like(value))
 
     def add(self, term: Any) -> "Sum":
         owed = term - self.excess

@@ -11,6 +11,8 @@ import numpy as np
 from jax import Array
 
 ROW_TOLERANCE = 1e-5
+MOST_OFFSET = 1e4  # in reward scales; float32 then resolves about a thousandth of one
+LEAST_GAP = 1e-4  # in reward scales
 SMALLEST = 1e-30  # log(U) divided by it still fits float32
 LARGEST = 1e15  # its square, summed over 10^8 visits, still fits float32
 
@@ -32,8 +34,11 @@ def is_traced(value: Any) -> bool:
 
 def real_array(name: str, value: Any) -> Any:
     """The value as a NumPy array of real numbers, or as a JAX array if it is traced."""
-    if is_traced(value):
+    parts = jax.tree.leaves(value)
+    if is_traced(parts):
         return jnp.asarray(value, jnp.float32)
+    if any(isinstance(part, np.ma.MaskedArray) and part.mask.any() for part in parts):
+        raise ValueError(f"{name} has masked entries, which have no meaning here. Give every entry a value.")
     try:
         array = np.asarray(value)
         if array.dtype.kind in "cSU":
@@ -82,13 +87,24 @@ def broadcastable(name: str, array: Any, shape: tuple[int, ...], axes: Sequence[
     return jnp.array(array, jnp.float32)
 
 
-def distributions(name: str, array: Any, axes: Sequence[str], hint: str = "") -> None:
-    """Refuse an array whose last axis does not hold probabilities."""
+def distributions(name: str, array: Any, axes: Sequence[str], hint: str = "") -> Any:
+    """Refuse an array whose last axis does not hold probabilities. What passes is scaled to sum to exactly 1."""
     require(name, array, lambda x: x >= 0, "a probability", axes)
     require(name, array, np.isfinite, "a probability", axes)
-    if not is_traced(array):
-        sums = array.sum(-1, dtype=np.float64)
-        require(f"The sum of {name}", sums, lambda x: abs(x - 1) <= ROW_TOLERANCE, f"1{hint}", axes[:-1])
+    sums = array.sum(-1) if is_traced(array) else array.sum(-1, dtype=np.float64)
+    require(f"The sum of {name}", sums, lambda x: abs(x - 1) <= ROW_TOLERANCE, f"1{hint}", axes[:-1])
+    return array / sums[..., None]
+
+
+def keeps_gaps(name: str, means: np.ndarray, scale: float) -> None:
+    """Refuse mean rewards, with actions along the last axis, whose offset leaves float32 too few digits."""
+    ordered = np.sort(np.atleast_1d(means), -1)
+    merged = (np.diff(ordered.astype(np.float32)) == 0) & (np.diff(ordered) > LEAST_GAP * scale)
+    if scale > 0 and (merged.any() or abs(ordered).min() > MOST_OFFSET * scale):
+        raise ValueError(
+            f"{name} lie near {ordered.mean():.7g} but vary on a scale of {scale:.3g}, and agents see them in float32, "
+            "which would lose their differences. Subtract a constant from all rewards: that changes no regret."
+        )
 
 
 def fits_in_memory(what: str, size: float, remedy: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -78,6 +78,7 @@ class MDP(Record, Sized):
         reward_range: (2,), the least and greatest mean reward that an agent is told to expect.
         bernoulli: whether rewards are 0 or 1.
         move_rewards: shaped like `transitions`, if the mean reward depends on the next state.
+        reward_residuals: what rounding to float32 took off `rewards`, if their offset makes that matter.
         log_transitions, reward_logits: in a draw from a prior, what its density needs and float32 would round away.
         runs_last: set inside the episode loop, where every array has a trailing axis of runs.
     """
@@ -90,6 +91,7 @@ class MDP(Record, Sized):
     sizes: Sizes = field(metadata=STATIC)
     bernoulli: bool = field(default=False, metadata=STATIC)
     move_rewards: Array | None = None
+    reward_residuals: Array | None = None
     log_transitions: Array | None = None
     reward_logits: Array | None = None
     runs_last: bool = field(default=False, metadata=STATIC)
@@ -98,6 +100,23 @@ class MDP(Record, Sized):
     def batch_shape(self) -> tuple[int, ...]:
         """The leading axes that `stack` or `jax.vmap` added."""
         return self.initial.shape[: -1 - self.runs_last]
+
+    def replace(self, **changes: Any) -> Self:
+        stale = {"reward_residuals": None, "reward_logits": None} if "rewards" in changes else {}
+        return super().replace(**stale | changes)
+
+    def noise_level(self) -> Array:
+        """The greatest deviation of a reward about its pair's mean, from Normal noise and from where the step leads."""
+        if self.move_rewards is None:
+            return self.reward_std.max()
+        variance = (self.transitions * (self.move_rewards - self.rewards[..., None]) ** 2).sum(-1)
+        return jnp.hypot(self.reward_std, jnp.sqrt(variance)).max()
+
+    def exact_rewards(self) -> np.ndarray:
+        """On the host: the mean rewards in float64."""
+        return np.asarray(self.rewards, float) + np.asarray(
+            0 if self.reward_residuals is None else self.reward_residuals
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +169,19 @@ class Step(Trajectory):
         return self.stage
 
 
+class Log(Trajectory):
+    """Steps in no order, at unknown stages. None of them counts as the start of an episode."""
+
+    @property
+    def stages(self) -> Array:
+        return jnp.full(self.states.shape, -1, jnp.int32)
+
+    def checked(self, sizes: Sizes, axes: tuple[str, ...] = ("step",)) -> Trajectory:
+        if sizes.stage_dependent:
+            raise ValueError(f"Stage-dependent counts need a log of shape (episodes, {sizes.horizon}), not a flat one.")
+        return super().checked(sizes, axes)
+
+
 def pay(means: Array, std: Array, noise: Array, bernoulli: bool) -> Array:
     """Rewards, from noise that is uniform if they are Bernoulli, and otherwise standard normal."""
     return (noise < means).astype(jnp.float32) if bernoulli else means + std * noise
@@ -164,21 +196,23 @@ def make_mdp(
     reward_range: tuple[float, float] | None = None,
     bernoulli: bool = False,
 ) -> MDP:
-    """Check a model and return it as an `MDP`. Nothing is repaired: an invalid model raises ValueError.
+    """Check a model and return it as an `MDP`. An invalid model raises ValueError.
 
     Args:
-        transitions: (S, A, S'), or (H, S, A, S') for stage-dependent dynamics. Rows sum to 1 within 1e-5.
-        rewards: mean rewards, shaped like `transitions` or like it without its last axis.
+        transitions: (S, A, S'), or (H, S, A, S') for stage-dependent dynamics. Rows sum to 1 within 1e-5, and
+            are scaled to sum to exactly 1.
+        rewards: mean rewards, shaped like `transitions` or like it without its last axis. That of a move with
+            probability 0 is ignored.
         horizon: steps in an episode. Stage-dependent transitions imply it.
         initial: the first state, or a distribution over states.
         reward_std: the deviation of Normal reward noise; a scalar or an array that broadcasts over pairs.
         reward_range: the least and greatest mean reward that an agent should expect. It defaults to the least and
-            greatest entry of `rewards`, and to (0, 1) for Bernoulli rewards.
+            greatest that can be paid, and to (0, 1) for Bernoulli rewards.
         bernoulli: pay 0 or 1, with the given means.
     """
     p = _checks.real_array("transitions", transitions)
     sizes = _sizes_of(p.shape, horizon)
-    _checks.distributions("transitions", p, sizes.move_axes, hint=" (the last axis is the next state)")
+    p = _checks.distributions("transitions", p, sizes.move_axes, hint=" (the last axis is the next state)")
 
     r = _checks.real_array("rewards", rewards)
     if r.shape not in (sizes.pairs, sizes.moves):
@@ -186,6 +220,8 @@ def make_mdp(
         raise ValueError(f"rewards has shape {r.shape}, but must have shape {sizes.pairs} or {sizes.moves}.{hint}")
     by_move = r.shape == sizes.moves
     axes = sizes.move_axes if by_move else sizes.pair_axes
+    if by_move:
+        r = _possible_rewards(p, r)
     r = _checks.bounded("Bernoulli rewards", r, 0, 1, axes) if bernoulli else _checks.bounded("rewards", r, axes=axes)
 
     std = _checks.bounded("reward_std", reward_std, least=0, axes=sizes.pair_axes)
@@ -196,15 +232,17 @@ def make_mdp(
     if reward_range is None:
         reward_range = (0, 1) if bernoulli else (r.min(), r.max())
     limits = _reward_range(reward_range, r, axes)
+    means, by_move = _pair_rewards(p, r) if by_move else (r, False)
     return MDP(
         transitions=jnp.array(p, jnp.float32),
-        rewards=jnp.array((p * r).sum(-1) / p.sum(-1) if by_move else r, jnp.float32),
+        rewards=jnp.array(means, jnp.float32),
         initial=initial_distribution(initial, sizes.states),
         reward_std=jnp.broadcast_to(std, sizes.pairs),
         reward_range=limits,
         sizes=sizes,
         bernoulli=bool(bernoulli),
         move_rewards=jnp.array(r, jnp.float32) if by_move else None,
+        reward_residuals=_residuals(means),
     )
 
 
@@ -220,10 +258,13 @@ def stack(mdps: Iterable[MDP]) -> MDP:
             raise ValueError(f"stack needs MDPs of one kind, but 0 has {_kind(members[0])} and {i} has {_kind(mdp)}.")
 
     by_move = any(mdp.move_rewards is not None for mdp in members)
+    offset = any(mdp.reward_residuals is not None for mdp in members)
 
     def alike(mdp: MDP) -> MDP:
         if by_move and mdp.move_rewards is None:
             mdp = mdp.replace(move_rewards=jnp.broadcast_to(mdp.rewards[..., None], mdp.sizes.moves))
+        if offset and mdp.reward_residuals is None:
+            mdp = mdp.replace(reward_residuals=jnp.zeros_like(mdp.rewards))
         return mdp.replace(log_transitions=None, reward_logits=None)
 
     # jnp.stack compiles a program with one operand for each member, which takes minutes for thousands.
@@ -246,8 +287,7 @@ def initial_distribution(initial: Any, states: int) -> Array:
         return jnp.asarray(state == np.arange(states), jnp.float32)
     if array.shape != (states,):
         raise ValueError(f"initial has shape {array.shape}, but must be a state or {states} probabilities.")
-    _checks.distributions("initial", array, ("state",))
-    return jnp.array(array, jnp.float32)
+    return jnp.array(_checks.distributions("initial", array, ("state",)), jnp.float32)
 
 
 _TRANSPOSE = "pass np.transpose(transitions, (1, 0, 2))"
@@ -262,6 +302,26 @@ def _sizes_of(shape: tuple[int, ...], horizon: int | None) -> Sizes:
     if stage_dependent and shape[0] != horizon:
         raise ValueError(f"transitions has {shape[0]} stages, but horizon is {horizon}.")
     return Sizes(shape[-1], shape[-2], horizon, stage_dependent)
+
+
+def _possible_rewards(p: Any, r: Any) -> Any:
+    """An impossible move gets the reward of its pair's likeliest one, so that it counts for nothing."""
+    numpy = jnp if _checks.is_traced((p, r)) else np
+    return numpy.where(p > 0, r, numpy.take_along_axis(r, p.argmax(-1)[..., None], -1))
+
+
+def _pair_rewards(p: Any, r: Any) -> tuple[Any, bool]:
+    """Each pair's mean reward, and whether any pair's moves pay differently."""
+    if _checks.is_traced((p, r)) or (r != r[..., :1]).any():
+        return (p * r).sum(-1), True
+    return r[..., 0], False
+
+
+def _residuals(means: Any) -> Array | None:
+    """Rewards within their own range of 0 lose nothing that planning could have kept."""
+    if _checks.is_traced(means) or not 0 < np.ptp(means) < abs(means).min():
+        return None
+    return jnp.array(means - means.astype(np.float32), jnp.float32)
 
 
 def _reward_range(reward_range: Any, rewards: Any, axes: tuple[str, ...]) -> Array:

@@ -14,7 +14,7 @@ from jax import lax
 import jaxpsrl as jp
 from jaxpsrl._arrays import for_runs, settle
 from jaxpsrl.planning.dynamics import GATHER_COST
-from jaxpsrl.priors.sticks import COLUMNS, MOST_ERROR, Sticks
+from jaxpsrl.priors.sticks import COLUMNS, Sticks, most_error
 from jaxpsrl.simulation import loop
 from jaxpsrl.simulation.programs import KERNEL_OPTIONS, as_one_kernel
 from jaxpsrl.simulation.simulate import Request
@@ -65,7 +65,7 @@ def phases(problem, episodes=100):
     world, runs = jax.jit(loop.start)(job, jnp.arange(lanes, dtype=jnp.uint32), jnp.zeros(lanes, jnp.int32))
     state = jax.jit(loop.advance, static_argnames="room")(job.agent, world, runs, 0, episodes, room=episodes)[0].state
     agent, sticks = for_runs(job.agent, 1), Sticks.of(state.posterior)
-    listed = sticks is not None and sticks.error() <= MOST_ERROR
+    listed = sticks is not None and sticks.error() <= most_error(horizon)
     policy = jax.jit(agent.plan_runs)(state, runs.stream).policy
 
     def draw(stream, _, posterior):

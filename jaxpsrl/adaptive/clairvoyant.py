@@ -7,7 +7,7 @@ import scipy  # each of its modules is slow to import, and loads when first used
 from jax import Array
 
 from jaxpsrl._arrays import for_runs
-from jaxpsrl.planning import solve
+from jaxpsrl.planning.induction import solve_runs
 from jaxpsrl.priors import Conjugate, Mixture, Prior
 from jaxpsrl.priors.base import sample_runs
 from jaxpsrl.priors.rewards import Beta
@@ -38,7 +38,7 @@ def _optima(prior: Mixture) -> np.ndarray:
     mdps, sizes = prior.members, prior.sizes
     p = np.asarray(mdps.transitions, np.float64)
     p /= p.sum(-1, keepdims=True)
-    r = np.asarray(mdps.rewards) if mdps.move_rewards is None else (p * np.asarray(mdps.move_rewards)).sum(-1)
+    r = mdps.exact_rewards()
     values = np.zeros(mdps.initial.shape)
     for stage in reversed(range(sizes.horizon)):
         now = np.s_[:, stage] if sizes.stage_dependent else np.s_[:]
@@ -60,6 +60,6 @@ def _best_beta(alpha: np.ndarray, beta: np.ndarray) -> float:
 def _drawn_optima(prior: Prior, numbers: Array) -> Array:
     def optima(numbers: Array) -> Array:
         stream = jax.vmap(run_stream, (None, 0), -1)(jax.random.key(0, impl="threefry2x32"), numbers)
-        return solve(sample_runs(for_runs(prior, CHUNK), stream)).value
+        return solve_runs(sample_runs(for_runs(prior, CHUNK), stream), None).value
 
     return jax.lax.map(optima, numbers)

@@ -15,7 +15,8 @@ from jaxpsrl.adaptive.graph import Layer, unfold
 from jaxpsrl.adaptive.statistics import Statistics, statistics_of
 from jaxpsrl.mdp import Sizes, Trajectory
 from jaxpsrl.priors import Prior
-from jaxpsrl.priors.mixtures import MATCH_TOLERANCE
+from jaxpsrl.priors.mixtures import matches
+from jaxpsrl.priors.offsets import require_visible_gaps
 
 TIE_TOLERANCE = 1e-13
 MAX_GIB = 8.0
@@ -32,6 +33,7 @@ class BayesPolicy(Record):
         gaps: (nodes, A), what each action loses of that; exactly 0 for the optimal ones.
         successors: (nodes, columns), the next node after each action and outcome, or after each first state.
         outcome_states, outcome_rewards: (*pairs, outcomes). A reward of NaN stands for any.
+        reward_width: that of a mixture's rewards, which says how closely one must match.
         start_columns: (S,), the column of each first state, or -1.
     """
 
@@ -40,6 +42,7 @@ class BayesPolicy(Record):
     successors: Array
     outcome_states: Array
     outcome_rewards: Array
+    reward_width: Array
     start_columns: Array
     random_start: bool = field(metadata=STATIC)
 
@@ -55,7 +58,7 @@ class BayesPolicy(Record):
         outcomes = jnp.arange(count, dtype=jnp.int32)[:, None]
         index = (*step.pair_index(sizes), outcomes)
         states, rewards = take(self.outcome_states, index), take(self.outcome_rewards, index)
-        paid = jnp.isnan(rewards) | jnp.isclose(step.rewards, rewards, rtol=MATCH_TOLERANCE, atol=0)
+        paid = jnp.isnan(rewards) | matches(step.rewards, rewards, self.reward_width)
         outcome = fold(jnp.maximum, jnp.where(paid & (states == step.next_states), outcomes, -1), 0)
         node = self.started(node, step.stages[0], step.states[0])
         return self._follow(node, jnp.where(outcome < 0, -1, step.actions[0] * count + outcome))
@@ -108,6 +111,7 @@ def bayes_optimal(prior: Prior, *, episodes: int = 1, max_gib: float = MAX_GIB) 
     if not isinstance(prior, Prior):
         raise TypeError(f"prior must come from jp.priors, not {type(prior).__name__}. For a known MDP, use jp.solve.")
     episodes, sizes = _checks.integer("episodes", episodes), prior.sizes
+    require_visible_gaps(prior)
     beliefs = statistics_of(prior, episodes * sizes.horizon)
     layers = unfold(beliefs, sizes, episodes, float(_checks.bounded("max_gib", max_gib, 1e-6)))
 
@@ -131,7 +135,8 @@ def bayes_optimal(prior: Prior, *, episodes: int = 1, max_gib: float = MAX_GIB) 
     start_columns = np.full(sizes.states, -1, np.int32)
     start_columns[beliefs.starts] = np.arange(len(beliefs.starts))
     states, rewards = (x.reshape(*sizes.pairs, -1) for x in beliefs.outcomes)
-    tables = values, gaps, successors, states.astype(np.int32), rewards.astype(np.float32), start_columns
+    outcomes = states.astype(np.int32), rewards.astype(np.float32), np.float32(beliefs.reward_width)
+    tables = values, gaps, successors, *outcomes, start_columns
     return BayesSolution(float(future[0]), first_q, BayesPolicy(*tables, random_start), prior, episodes)  # type: ignore[arg-type]
 
 

@@ -26,8 +26,8 @@ class KnownRows(Record):
 
     edges: Array
 
-    def move(self, pair: Pair, u: list[Array]) -> tuple["KnownRows", Array]:
-        return self, settle(bisect(self.edges, pair, u[0]))
+    def move(self, pair: Pair, bits: list[Array]) -> tuple["KnownRows", Array]:
+        return self, settle(bisect(self.edges, pair, bits[0]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ class Sampler:
         That is the reward itself if there are finitely many; nothing if its mean is known; and otherwise its quartile.
         """
         std = take(model.reward_std, pair)
-        reward = pay(mean, std, (_draws.uniform if self.bernoulli else _draws.normal)(stream, ()), self.bernoulli)
+        reward = pay(mean, std, _draws.reward_noise(stream, (), self.bernoulli), self.bernoulli)
         exact = lax.bitcast_convert_type(reward, jnp.uint32)
         if self.bernoulli:
             return exact

@@ -13,10 +13,8 @@ from jaxpsrl.adaptive.models import Model, Sampler
 from jaxpsrl.adaptive.tree import Place, Tree
 from jaxpsrl.adaptive.urns import Pair
 from jaxpsrl.mdp import Sizes
-from jaxpsrl.planning.choice import random_best
+from jaxpsrl.planning.choice import Ties
 from jaxpsrl.random._categorical import bisect
-from jaxpsrl.random._draws import uniform
-from jaxpsrl.random._quantiles import uniform_from_bits
 from jaxpsrl.random._stream import Stream, reshuffle, split
 
 UNTRIED = 1e30
@@ -103,7 +101,7 @@ class Search:
         visits = settle(take(tree.visits, options).astype(jnp.float32))
         bonus = self.exploration * jnp.sqrt(settle(jnp.log(fold(jnp.add, visits, 0) + 1)) / visits)
         scores = settle(jnp.where(visits > 0, take(tree.values, options) + bonus, UNTRIED))
-        chosen = random_best(scores, settle(fold(jnp.maximum, scores, 0)), for_ties.bits((actions,)), depth)
+        chosen = Ties(bits=for_ties.bits((actions,))).choose(scores, settle(fold(jnp.maximum, scores, 0)), depth)
 
         action = settle(jnp.where(inside, settle(chosen), self._rollout_action(path.walk, luck)))
         walk, pair, after, reward = self._step(path.walk, action, luck)
@@ -149,22 +147,18 @@ class Search:
 
     def _luck(self, model: Model, stream: Stream) -> Luck:
         for_actions, for_moves, for_starts = split(stream, 3)
-        starts = bisect(model.start_edges, (), uniform(for_starts, (self.room // self.sizes.horizon + 2,)))
+        starts = bisect(model.start_edges, (), for_starts.bits((self.room // self.sizes.horizon + 2,)))
         return Luck(for_actions.bits(()), for_moves.bits((2,)), settle(starts))
 
     def _rollout_action(self, walk: Walk, luck: Luck) -> Array:
-        return bisect(self.rollout_edges, (walk.position,), _uniform(luck.actions, walk.depth))
+        return bisect(self.rollout_edges, (walk.position,), reshuffle(luck.actions, walk.depth))
 
     def _step(self, walk: Walk, action: Array, luck: Luck) -> tuple[Walk, Pair, Array, Array]:
         """The walk after an action, its pair, the state it led to before any reset, and its mean reward."""
         time, horizon, model = self.stage + walk.depth, jnp.int32(self.sizes.horizon), walk.model
         pair = self.sizes.pair(lax.rem(time, horizon), walk.position, action)
-        moved, after = model.rows.move(pair, [_uniform(bits, walk.depth) for bits in luck.moves])
+        moved, after = model.rows.move(pair, [reshuffle(bits, walk.depth) for bits in luck.moves])
         position = jnp.where(lax.rem(time + 1, horizon) == 0, rows(luck.starts, lax.div(time, horizon)), after)
         reward = settle(model.mean_reward(pair, after))
         rewards = lax.dynamic_update_index_in_dim(walk.rewards, reward, walk.depth, 0, allow_negative_indices=False)
         return Walk(walk.depth + 1, position, model.replace(rows=moved), rewards), pair, after, reward
-
-
-def _uniform(bits: Array, depth: Array) -> Array:
-    return uniform_from_bits(reshuffle(bits, depth))

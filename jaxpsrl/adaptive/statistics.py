@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from jaxpsrl.priors import Conjugate, Mixture, Prior
-from jaxpsrl.priors.mixtures import MATCH_TOLERANCE
+from jaxpsrl.priors.mixtures import matches
 from jaxpsrl.priors.rewards import Beta, Normal
 from jaxpsrl.priors.transitions import Dirichlet
 
@@ -39,6 +39,7 @@ class Statistics(ABC):
     root: np.ndarray
     outcomes: Outcomes
     starts: np.ndarray
+    reward_width: float = 1.0
 
     @abstractmethod
     def predict(self, rows: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -142,11 +143,11 @@ class Weights(Statistics):
         )
         means = np.asarray(mdps.rewards if mdps.move_rewards is None else mdps.move_rewards, float).reshape(shape)
         means = np.broadcast_to(means, p.shape)
-        self.means = (p * means).sum(2).T
+        self.means, self.reward_width = mdps.exact_rewards().reshape(shape[:2]).T, float(prior.reward_width)
         if mdps.bernoulli:
             paid, chances = np.array([0.0, 1.0]), np.stack([1 - means, means], -1)
         else:
-            paid, chances = _noise_free_rewards(means, std, p > 0)
+            paid, chances = _noise_free_rewards(means, std, p > 0, self.reward_width)
 
         likelihood = (p[..., None] * chances).reshape(shape)
         listed = _listed(likelihood.any(0))
@@ -181,7 +182,9 @@ def _posterior(prior: Any) -> Any:
     return prior.transitions.posterior, prior.rewards.posterior
 
 
-def _noise_free_rewards(means: np.ndarray, std: np.ndarray, possible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _noise_free_rewards(
+    means: np.ndarray, std: np.ndarray, possible: np.ndarray, width: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The distinct rewards of each move, (pairs, S', R), and a mask of those that each member pays."""
     noisy = (std > 0).any(0)
     reference = np.take_along_axis(means, possible.argmax(0)[None], 0)
@@ -190,7 +193,7 @@ def _noise_free_rewards(means: np.ndarray, std: np.ndarray, possible: np.ndarray
     paid, chances, left = [], [], possible
     while left.any():
         reward = np.take_along_axis(means, left.argmax(0)[None], 0)[0]
-        match = left & np.isclose(means, reward, rtol=MATCH_TOLERANCE, atol=0)
+        match = left & matches(means, reward, width)
         paid.append(np.where(noisy, np.nan, reward))
         chances.append(match)
         left = left & ~match

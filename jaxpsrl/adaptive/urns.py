@@ -2,7 +2,7 @@
 
 Drawing a Dirichlet row and then next states from it has the same law as Pólya's urn, in which each draw adds a copy of
 its outcome. So no row is ever drawn: a step repeats one of the pair's outcomes in this simulation, or else asks the
-posterior. `renew` starts a simulation with another MDP, and `move` takes two uniforms for each run.
+posterior. `renew` starts a simulation with another MDP, and `move` takes two random words for each run.
 """
 
 from dataclasses import dataclass
@@ -11,11 +11,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxpsrl import _arrays
-from jaxpsrl._arrays import combine, flat_index, fold, set_at, settle, take
+from jaxpsrl._arrays import combine, flat_index, fold, running_sums, set_at, settle, take
 from jaxpsrl._record import Record
 from jaxpsrl.priors.sparse import SparseDirichlet
 from jaxpsrl.priors.transitions import Dirichlet
-from jaxpsrl.random._categorical import edges
 from jaxpsrl.random._quantiles import uniform_from_bits
 from jaxpsrl.random._stream import Stream, reshuffle
 
@@ -63,9 +62,9 @@ class DirichletUrns(Record):
     def renew(self, stream: Stream) -> "DirichletUrns":
         return self.replace(copies=self.copies.renew())
 
-    def move(self, pair: Pair, u: list[Array]) -> tuple["DirichletUrns", Array]:
+    def move(self, pair: Pair, bits: list[Array]) -> tuple["DirichletUrns", Array]:
         total = take(self.totals, pair)
-        visits, copy, ball = self.copies.draw(pair, u[0], total)
+        visits, copy, ball = self.copies.draw(pair, uniform_from_bits(bits[0]), total)
         after = settle(jnp.where(ball < 0, copy, _look_up(self.edges, pair, settle(ball / total))))
         return self.replace(copies=self.copies.add(pair, visits, after)), after
 
@@ -110,20 +109,20 @@ class SparseUrns(Record):
     def renew(self, stream: Stream) -> "SparseUrns":
         return self.replace(copies=self.copies.renew(), size_noise=stream.bits(()), named=self.seen)
 
-    def move(self, pair: Pair, u: list[Array]) -> tuple["SparseUrns", Array]:
+    def move(self, pair: Pair, bits: list[Array]) -> tuple["SparseUrns", Array]:
         # The same at every visit to the pair, and so is the size.
         u_size = uniform_from_bits(reshuffle(self.size_noise, flat_index(self.real_visits.shape[:-1], pair)))
         size = 1 + _look_up(self.size_edges, pair, settle(u_size))
         real = settle(take(self.real_visits, pair))
         alpha = self.concentration if self.concentration.ndim == 1 else settle(take(self.concentration, pair))
-        visits, copy, ball = self.copies.draw(pair, u[0], real + size * alpha)
+        visits, copy, ball = self.copies.draw(pair, uniform_from_bits(bits[0]), real + size * alpha)
         ball, numbers = settle(ball), jnp.arange(len(self.named), dtype=jnp.int32)[:, None]
         counted = _look_up(self.count_edges, pair, settle(ball / real))
 
         named = settle(take(self.named, (numbers, *pair)))
         known = fold(jnp.add, _ones(named), 0)
         place = jnp.clip((ball - real) / alpha, 0, size - 1).astype(jnp.int32)
-        unnamed = (u[1] * (self.size_edges.shape[-1] - known)).astype(jnp.int32)
+        unnamed = (uniform_from_bits(bits[1]) * (self.size_edges.shape[-1] - known)).astype(jnp.int32)
         placed = _nth_one(jnp.where(place < known, named, ~named), jnp.where(place < known, place, unnamed))
         after = settle(jnp.where(ball < 0, settle(copy), jnp.where(ball < real, counted, settle(placed))))
         named |= jnp.where(after // WORD == numbers, jnp.uint32(1) << (after % WORD).astype(jnp.uint32), 0)
@@ -132,8 +131,12 @@ class SparseUrns(Record):
 
 
 def _row_edges(weights: Array) -> Array:
-    """(*pairs, runs, outcomes): these tables miss the cache, so one read of a whole row beats a bisection."""
-    return settle(edges(weights).swapaxes(-1, -2))
+    """Each row's cumulative shares, ending at infinity so that every draw lands somewhere.
+
+    They are (*pairs, runs, outcomes): these tables miss the cache, so one read of a whole row beats a bisection.
+    """
+    total, sums = running_sums(jnp.moveaxis(weights, -2, 0))
+    return settle(jnp.moveaxis(jnp.where(sums < total, sums / total, jnp.inf), 0, -1))
 
 
 def _look_up(edges: Array, pair: Pair, u: Array) -> Array:

@@ -16,7 +16,7 @@ from jaxpsrl.agents.task import Task
 from jaxpsrl.mdp import MDP
 from jaxpsrl.priors import Conjugate, Prior
 from jaxpsrl.priors.base import sample_runs
-from jaxpsrl.priors.rewards import NormalGamma
+from jaxpsrl.priors.rewards import Beta, NormalGamma
 from jaxpsrl.random._functions import log1p
 from jaxpsrl.random._stream import Stream
 
@@ -77,9 +77,15 @@ class BayesUCB(BanditAgent, BayesianAgent):
         return state
 
     def plan_runs(self, state: Belief, stream: Stream) -> Plan:
-        index = state.posterior.rewards.upper_quantile(1 / jnp.maximum(state.steps.astype(jnp.float32) + 1, 2))
+        task, rewards = state.task, state.posterior.rewards
+        tail, begun = 1 / jnp.maximum(state.steps.astype(jnp.float32) + 1, 2), state.steps > 0
         # The quantile 0 of the first round is the same for every arm.
-        return pull_best(state.task, jnp.where(state.steps > 0, state.task.to_unit(index), 0), stream)
+        if not isinstance(rewards, Beta):
+            return pull_best(task, jnp.where(begun, task.to_unit(rewards.upper_quantile(tail)), 0), stream)
+        logits = settle(rewards.upper_logit(tail))  # the quantiles themselves round to 1
+        quantile = jax.nn.sigmoid(fold(jnp.maximum, logits.reshape(task.actions, -1), 0))
+        plan = pull_best(task, jnp.where(begun, logits, 0), stream)
+        return plan.replace(value=jnp.where(begun, quantile, task.reward_range[0]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,16 +101,21 @@ class IDS(BanditAgent, BayesianAgent):
     def tables_per_plan(self) -> int:
         return self.samples
 
-    def draws(self, state: Belief, stream: Stream) -> Array:
-        """Joint draws of the arms' means on the unit scale, (samples, A, runs)."""
-        numbers = jnp.arange(self.samples, dtype=jnp.int32)
-        draws = jax.vmap(lambda i: sample_runs(state.posterior, stream.child(i)).rewards[0])(numbers)
-        return settle(state.task.to_unit(draws))
+    def draws(self, state: Belief, stream: Stream) -> tuple[Array, Array]:
+        """Joint draws of the arms' means on the unit scale, (samples, A, runs), and numbers in their exact order."""
+
+        def draw(number: Array) -> tuple[Array, Array | None]:
+            mdp = sample_runs(state.posterior, stream.child(number))
+            return mdp.rewards[0], None if mdp.reward_logits is None else mdp.reward_logits[0]
+
+        means, logits = jax.vmap(draw)(jnp.arange(self.samples, dtype=jnp.int32))
+        means = settle(state.task.to_unit(means))
+        return means, means if logits is None else settle(logits)
 
     def plan_runs(self, state: Belief, stream: Stream) -> Plan:
-        draws = self.draws(state, stream)
+        draws, ranks = self.draws(state, stream)
         best = settle(fold(jnp.maximum, draws, 1))[:, None]
-        is_best = (draws == best).astype(jnp.float32)
+        is_best = (ranks == settle(fold(jnp.maximum, ranks, 1))[:, None]).astype(jnp.float32)
         is_best = settle(is_best / settle(fold(jnp.add, is_best, 1))[:, None])
         # Measured from the first draw, an arm that is known has exactly no information.
         shifted = settle(draws - draws[0])

@@ -93,5 +93,5 @@ def as_coins(prior: Prior, trajectory: Trajectory, stream: Stream) -> Trajectory
     """A prior of Bernoulli rewards learns from a coin with the reward's bias. A 0 or a 1 comes out as it went in."""
     if not prior.bernoulli:
         return trajectory
-    coins = _draws.uniform(stream, trajectory.rewards.shape[:1]) < trajectory.rewards
+    coins = _draws.reward_noise(stream, trajectory.rewards.shape[:1], bernoulli=True) < trajectory.rewards
     return trajectory.replace(rewards=coins.astype(jnp.float32))

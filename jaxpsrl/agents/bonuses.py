@@ -11,6 +11,7 @@ from jaxpsrl.agents.base import Plan, number
 from jaxpsrl.agents.bayesian import BayesianAgent, Belief
 from jaxpsrl.agents.counting import CountingAgent, Experience
 from jaxpsrl.agents.planning import greedy_plan, steps_left
+from jaxpsrl.planning.backup import Stage
 from jaxpsrl.planning.dynamics import Dynamics
 from jaxpsrl.priors import Conjugate
 from jaxpsrl.random._stream import Stream
@@ -36,7 +37,7 @@ class UCBVI(CountingAgent):
 
     def plan_runs(self, state: Experience, stream: Stream) -> Plan:
         def backup(
-            values: Array, stage: Array, rewards: Array, dynamics: Dynamics, inverse: Array, new: Array
+            values: Array, stage: Stage, rewards: Array, dynamics: Dynamics, inverse: Array, new: Array
         ) -> Array:
             most = steps_left(state.task, stage)
             future = settle(dynamics.mean(values))
@@ -44,7 +45,8 @@ class UCBVI(CountingAgent):
                 bonus = most * jnp.sqrt(inverse) / 2
             else:
                 bonus = jnp.sqrt(dynamics.variance(values, future) * inverse) + most * inverse
-            return jnp.minimum(most, rewards + future + jnp.minimum(most, self.scale * bonus) + new * most)
+            cap = most - stage.level
+            return jnp.minimum(cap, rewards + future + jnp.minimum(most, self.scale * bonus) + new * (1 + abs(cap)))
 
         new = (state.visits == 0).astype(jnp.float32)
         tables = state.rewards, state.dynamics(), 1 / jnp.maximum(state.visits, 1), new
@@ -55,7 +57,8 @@ class UCBVI(CountingAgent):
 class BEB(BayesianAgent):
     """The Bayesian exploration bonus (Kolter and Ng 2009): the posterior-mean MDP, paying 2.5 scale / (1 + a₀) extra.
 
-    a₀ is the total of the pair's Dirichlet parameters.
+    a₀ is the total of the pair's Dirichlet parameters. The paper's proof needs 2H² in place of 2.5, which is the value
+    in the code of Guez, Silver and Dayan (2012).
     """
 
     scale: Any = number(1.0)
@@ -72,7 +75,8 @@ class BEB(BayesianAgent):
 class BOLT(BayesianAgent):
     """Bayesian optimistic local transitions (Araya, Thomas and Buffet 2012).
 
-    It plans on the posterior mean after η = scale H imagined moves to the best next state.
+    It plans on the posterior mean after η = scale H imagined steps, each of which pays 1 and moves to the best next
+    state. The paper takes rewards as known; if the prior does too, imagined ones change nothing.
     """
 
     scale: Any = number(1.0)
@@ -80,10 +84,12 @@ class BOLT(BayesianAgent):
     accepts = (Conjugate,)
 
     def plan_runs(self, state: Belief, stream: Stream) -> Plan:
-        def backup(values: Array, _: Array, rewards: Array, dynamics: Dynamics, real_share: Array) -> Array:
+        def backup(values: Array, _: Stage, rewards: Array, dynamics: Dynamics, real_share: Array) -> Array:
             best = settle(fold(jnp.maximum, values, 0))
             return rewards + best + real_share * (dynamics.mean(values) - best)
 
+        (rewards, dynamics), imagined = state.mean_model(), self.scale * state.task.horizon
+        rewards += state.posterior.rewards.share_of(imagined) * (1 - rewards)
         totals = state.posterior.row_totals
-        tables = *state.mean_model(), totals / (totals + self.scale * state.task.horizon)
+        tables = rewards, dynamics, totals / (totals + imagined)
         return greedy_plan(state.task, backup, tables, state.staged, stream)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 from jax import Array
 
-from jaxpsrl._arrays import add_at, combine, settle, take
+from jaxpsrl._arrays import add_at, at_stage, combine, settle, take
 from jaxpsrl._record import Record
 from jaxpsrl.agents.base import ChunkAgent
 from jaxpsrl.agents.task import Task
 from jaxpsrl.mdp import Trajectory
-from jaxpsrl.planning.backup import at_stage
 from jaxpsrl.planning.dynamics import Dynamics
 from jaxpsrl.priors.rewards import Tally
 from jaxpsrl.random._stream import Stream

@@ -1,6 +1,6 @@
 """Optimism in the face of uncertainty: extended value iteration over confidence sets."""
 
-import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +13,8 @@ from jaxpsrl._arrays import settle
 from jaxpsrl.agents.base import Plan, number
 from jaxpsrl.agents.counting import CountingAgent, Experience
 from jaxpsrl.agents.planning import greedy_plan
+from jaxpsrl.planning.backup import Stage
+from jaxpsrl.planning.choice import Ties
 from jaxpsrl.planning.confidence import Intervals, KLBall, L1Ball
 from jaxpsrl.random._stream import Stream
 
@@ -20,20 +22,25 @@ TINY = 1e-20
 
 
 class Optimist(CountingAgent):
-    """Plays the policy that is best over all policies and all MDPs in the sets that `sets_for_runs` builds."""
+    """Plays the policy that is best over all policies and all MDPs in its `confidence_sets`."""
 
     sorts_states = True
 
-    def sets_for_runs(self, seen: Experience) -> Any:
-        return self.confidence_sets(seen)  # type: ignore[attr-defined]
+    def maximiser(self, seen: Experience) -> Callable[[Array, Array], Array]:
+        """From values whose greatest is 0, and the level that was taken off them, to Q less that level."""
+        maximise = self.confidence_sets(seen).maximiser()  # type: ignore[attr-defined]
+        return lambda values, _: maximise(values)
 
     def plan_runs(self, state: Experience, stream: Stream) -> Plan:
-        fixed = None if state.task.sizes.stage_dependent else self.sets_for_runs(state).maximiser()
+        task = state.task
+        fixed = None if task.sizes.stage_dependent else self.maximiser(state)
 
-        def backup(values: Array, stage: Array) -> Array:
-            return (fixed or self.sets_for_runs(state.at(stage)).maximiser())(values)
+        def backup(values: Array, stage: Stage) -> Array:
+            return (fixed or self.maximiser(state.at(stage.number)))(values, stage.level)
 
-        return greedy_plan(state.task, backup, (), False, stream, steady=fixed is not None)
+        # A reward of up to 1 and a deficit can cancel, and then their rounding is not that of their sum.
+        ties = Ties.of(stream, task.states, task.actions, size=1.0)
+        return greedy_plan(task, backup, (), False, ties, steady_for=task.horizon if fixed else 0, level_by=jnp.maximum)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,18 +56,16 @@ class OFU(Optimist):
 
     compacts = False
 
-    def sets_for_runs(self, seen: Experience) -> Any:
-        return _EachRun(self.confidence_sets, seen)
+    def maximiser(self, seen: Experience) -> Callable[[Array, Array], Array]:
+        build = jax.tree.map(lambda x: x if callable(x) else x[..., 0], self.confidence_sets)
 
+        def maximise(seen: Experience, values: Array, level: Array) -> Array:
+            sets = build(seen)
+            if type(sets) in (L1Ball, KLBall, Intervals):
+                return sets.maximise(values)
+            return sets.maximise(values + level) - level  # a user's own class may cap the values
 
-@dataclass(frozen=True)
-class _EachRun:
-    build: Any
-    seen: Experience
-
-    def maximiser(self) -> Callable[[Array], Array]:
-        build = jax.tree.map(lambda x: x if callable(x) else x[..., 0], self.build)
-        return functools.partial(jax.vmap(lambda seen, values: build(seen).maximise(values), -1, -1), self.seen)
+        return lambda values, level: jax.vmap(maximise, -1, -1)(seen, values, level)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +80,20 @@ class UCRL2(Optimist):
     scale: Any = number(1.0)
 
     def confidence_sets(self, seen: Experience) -> L1Ball:
-        radius = self.scale * jnp.sqrt(14 * _uncertainty(seen, self.delta))
-        return L1Ball(_best_rewards(seen, self.delta, self.scale), seen.transitions, settle(radius), seen.successors)
+        states, actions, n = seen.task.states, seen.task.actions, jnp.maximum(seen.visits, 1)
+        bonus = self.scale * jnp.sqrt(3.5 * settle(jnp.log(2 * states * actions * seen.time / self.delta)) / n)
+        radius = self.scale * jnp.sqrt(14 * states * settle(jnp.log(2 * actions * seen.time / self.delta)) / n)
+        return L1Ball(_best_rewards(seen, bonus), seen.transitions, settle(radius), seen.successors)
 
 
 @dataclass(frozen=True, eq=False)
 class KLUCRL(Optimist):
-    """KL-UCRL (Filippi, Cappé and Garivier 2010): UCRL2's rewards, and KL(p̂ ‖ p) <= scale S log(2At/δ) / n."""
+    """KL-UCRL (Filippi, Cappé and Garivier 2010) for episodes. With n visits, at step t:
+
+    the reward is min(1, r̂ + scale √(log(4SAl/δ) / 1.99n)), and KL(p̂ ‖ p) <= scale² S (B + (1 + 1/B') log B') / n,
+    where l = log max(2, t), B = log(2eS²Al/δ) and B' = B + 1/l. A divergence is the square of a distance, so `scale`
+    shrinks the sets as it does UCRL2's. An unvisited pair pays 1 and leads to the best state.
+    """
 
     delta: Any = number(0.05, TINY, 1)
     scale: Any = number(1.0)
@@ -89,8 +101,13 @@ class KLUCRL(Optimist):
     sorts_states = False
 
     def confidence_sets(self, seen: Experience) -> KLBall:
-        radius = self.scale * _uncertainty(seen, self.delta)
-        return KLBall(_best_rewards(seen, self.delta, self.scale), seen.transitions, settle(radius), seen.successors)
+        states, actions, n = seen.task.states, seen.task.actions, jnp.maximum(seen.visits, 1)
+        log_time = jnp.log(jnp.maximum(seen.time, 2))
+        bonus = self.scale * jnp.sqrt(settle(jnp.log(4 * states * actions * log_time / self.delta)) / (1.99 * n))
+        b = jnp.log(2 * math.e * states**2 * actions * log_time / self.delta)
+        b_prime = b + 1 / log_time
+        radius = self.scale**2 * states * settle(b + (1 + 1 / b_prime) * jnp.log(b_prime)) / n
+        return KLBall(_best_rewards(seen, bonus), seen.transitions, settle(radius), seen.successors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,13 +135,5 @@ class UCFH(Optimist):
         return Intervals(settle(rewards), settle(jnp.maximum(p - width, 0)), settle(jnp.minimum(p + width, 1)))
 
 
-def _uncertainty(seen: Experience, delta: Array) -> Array:
-    """S log(2At/δ) / n."""
-    confidence = settle(jnp.log(2 * seen.task.actions * seen.time / delta))
-    return seen.task.states * confidence / jnp.maximum(seen.visits, 1)
-
-
-def _best_rewards(seen: Experience, delta: Array, scale: Array) -> Array:
-    confidence = settle(jnp.log(2 * seen.task.states * seen.task.actions * seen.time / delta))
-    bonus = scale * jnp.sqrt(3.5 * confidence / jnp.maximum(seen.visits, 1))
+def _best_rewards(seen: Experience, bonus: Array) -> Array:
     return settle(jnp.where(seen.visits > 0, jnp.minimum(1, seen.rewards + bonus), 1))

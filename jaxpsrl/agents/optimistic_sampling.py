@@ -12,6 +12,8 @@ from jaxpsrl._checks import SMALLEST
 from jaxpsrl.agents.base import Plan, count, number
 from jaxpsrl.agents.bayesian import BayesianAgent, Belief
 from jaxpsrl.agents.planning import greedy_plan, steps_left
+from jaxpsrl.planning.backup import Stage
+from jaxpsrl.planning.choice import Ties
 from jaxpsrl.planning.dynamics import Dynamics
 from jaxpsrl.priors import Conjugate
 from jaxpsrl.random._draws import dirichlet
@@ -51,11 +53,13 @@ class PseudoStateAgent(BayesianAgent):
         # The draws of one pair become so many actions, and the pseudo-state one more next state.
         dynamics = Dynamics.of(p.reshape(*p.shape[:-5], 1, -1, *p.shape[-2:]))
 
-        def backup(values: Array, stage: Array, rewards: Array, dynamics: Dynamics) -> Array:
-            values = settle(jnp.concatenate([values, steps_left(task, stage)[None] - 1]))
+        def backup(values: Array, stage: Stage, rewards: Array, dynamics: Dynamics) -> Array:
+            values = settle(jnp.concatenate([values, (steps_left(task, stage) - 1 - stage.level)[None]]))
             return self.summarise(settle(rewards + settle(dynamics.expect(values)).reshape(rewards.shape)))
 
-        plan = greedy_plan(task, backup, (rewards, dynamics), state.staged, for_ties, cap=task.horizon)
+        logits = None if drawn.logits is None else self.summarise(settle(drawn.logits))
+        ties = Ties.of(for_ties, task.states, task.actions, logits)
+        plan = greedy_plan(task, backup, (rewards, dynamics), state.staged, ties, cap=task.horizon)
         return plan.replace(draw=(log_p, drawn))
 
 

@@ -11,7 +11,7 @@ from jaxpsrl._record import Record
 from jaxpsrl.agents.base import ChunkAgent, Plan, number
 from jaxpsrl.agents.planning import greedy_plan
 from jaxpsrl.agents.task import Task
-from jaxpsrl.mdp import Trajectory
+from jaxpsrl.mdp import Log, Trajectory
 from jaxpsrl.random._stream import Stream
 
 
@@ -40,11 +40,12 @@ class OptimisticQLearning(ChunkAgent):
         return QTable(jnp.broadcast_to(most, shape), jnp.zeros(shape, jnp.int32), task.replace(prior=None))
 
     def plan_runs(self, state: QTable, stream: Stream) -> Plan:
-        return greedy_plan(state.task, lambda _, __, q: q, (state.q,), True, stream, cap=state.task.horizon)
+        task = state.task
+        return greedy_plan(task, lambda _, stage, q: q - stage.level, (state.q,), True, stream, cap=task.horizon)
 
     def update_runs(self, state: QTable, trajectory: Trajectory, stream: Stream) -> QTable:
         horizon = state.task.horizon
-        if len(trajectory.rewards) != horizon:
+        if isinstance(trajectory, Log) or len(trajectory.rewards) != horizon:
             raise ValueError(f"OptimisticQLearning takes whole episodes of {horizon} steps, one at a time.")
         # Each step reads a stage that the episode has not yet updated, so all can be done at once.
         visited = stage, _, _ = trajectory.pair_index(state.task.sizes._replace(stage_dependent=True))

@@ -13,7 +13,7 @@ from jaxpsrl._arrays import fold, for_runs, only_run, settle
 from jaxpsrl._record import Record
 from jaxpsrl.agents.base import Agent, ChunkAgent
 from jaxpsrl.mdp import Sizes
-from jaxpsrl.planning.choice import random_best
+from jaxpsrl.planning.choice import Ties
 from jaxpsrl.random._stream import Stream, as_stream
 
 
@@ -74,5 +74,5 @@ def require_prepared(agent: Agent, prepared: bool) -> None:
 
 def best_action(scores: Array, stream: Stream) -> Array:
     """A uniform choice among the actions with the greatest of the scores, (A, runs)."""
-    scores = settle(scores)
-    return random_best(scores, settle(fold(jnp.maximum, scores, 0)), stream.bits(scores.shape[:1]), jnp.int32(0))
+    scores, ties = settle(scores), Ties(bits=stream.bits(scores.shape[:1]))
+    return ties.choose(scores, settle(fold(jnp.maximum, scores, 0)), jnp.int32(0))

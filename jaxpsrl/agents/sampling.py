@@ -6,18 +6,17 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import fold, in_one_kernel, settle
+from jaxpsrl._arrays import at_stage, fold, in_one_kernel, settle
 from jaxpsrl.agents.base import Plan, number
 from jaxpsrl.agents.bayesian import BayesianAgent, Belief
 from jaxpsrl.agents.counting import CountingAgent, Experience
 from jaxpsrl.agents.planning import greedy_plan, steps_left
-from jaxpsrl.planning import solve
-from jaxpsrl.planning.backup import at_stage
+from jaxpsrl.planning.backup import Stage
 from jaxpsrl.planning.dynamics import Dynamics
 from jaxpsrl.planning.induction import solve_runs
 from jaxpsrl.priors import Conjugate
 from jaxpsrl.priors.base import sample_runs
-from jaxpsrl.priors.sticks import MOST_ERROR, Sticks
+from jaxpsrl.priors.sticks import Sticks, most_error
 from jaxpsrl.random._draws import normal
 from jaxpsrl.random._stream import Stream, split
 
@@ -35,20 +34,20 @@ class PSRL(BayesianAgent):
 
         def on_table() -> Plan:
             mdp = sample_runs(posterior, for_mdp)
-            best = solve(mdp, for_ties)
+            best = solve_runs(mdp, for_ties)
             return Plan(best.policy, best.value, mdp)
 
         def on_lists(sticks: Sticks) -> Plan:
             (for_rows, for_rewards), pairs = split(for_mdp), posterior.sizes.pairs
             dynamics = Dynamics.of(*sticks.sample(for_rows, pairs))
-            rewards = posterior.rewards.sample(for_rewards, pairs).means
-            best = solve_runs(dynamics, rewards, posterior.initial, posterior.horizon, for_ties)
+            best = solve_runs(posterior.mdp_of(None, posterior.rewards.sample(for_rewards, pairs)), for_ties, dynamics)
             return Plan(best.policy, best.value)
 
         # Elsewhere a branch is dear: a GPU asks the host which way to go, and `vmap` takes both.
         if not in_one_kernel.value or (sticks := Sticks.of(posterior)) is None:
             return on_table()
-        return lax.cond(sticks.error() <= MOST_ERROR, on_lists, lambda _: on_table().replace(draw=None), sticks)
+        close_enough = sticks.error() <= most_error(posterior.horizon)
+        return lax.cond(close_enough, on_lists, lambda _: on_table().replace(draw=None), sticks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +69,7 @@ class GaussianPSRL(BayesianAgent):
         return self.scale * of_rewards, self.scale / jnp.sqrt(posterior.row_totals)
 
     def plan_runs(self, state: Belief, stream: Stream) -> Plan:
-        def backup(values: Array, stage: Array, rewards: Array, dynamics: Dynamics, slope: Array) -> Array:
+        def backup(values: Array, stage: Stage, rewards: Array, dynamics: Dynamics, slope: Array) -> Array:
             return rewards + dynamics.mean(values) + (steps_left(state.task, stage) - 1) * slope
 
         for_noise, for_ties = split(stream)
@@ -102,9 +101,10 @@ class RLSVI(CountingAgent):
         z = normal(for_noise, (task.horizon, task.states, task.actions))
         noise = settle(self.spread(state) * z)
 
-        def backup(values: Array, stage: Array, rewards: Array, dynamics: Dynamics, share: Array) -> Array:
+        def backup(values: Array, stage: Stage, rewards: Array, dynamics: Dynamics, share: Array) -> Array:
             uniform = settle(fold(jnp.add, values, 0) / task.states)
-            return (1 - share) * (rewards + dynamics.mean(values)) + share * uniform + settle(at_stage(noise, stage))
+            estimate = (1 - share) * (rewards + dynamics.mean(values)) + share * uniform
+            return estimate + settle(at_stage(noise, stage.number))
 
         tables = state.rewards, state.dynamics(), 1 / (state.visits + 1)
         plan = greedy_plan(task, backup, tables, task.sizes.stage_dependent, for_ties, cap=task.horizon)

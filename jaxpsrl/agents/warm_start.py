@@ -1,16 +1,17 @@
 """Starting an agent from a user's logged transitions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxpsrl import _checks
 from jaxpsrl.agents.base import Agent, update_with_key
 from jaxpsrl.agents.task import Task
-from jaxpsrl.mdp import MDP, Trajectory
+from jaxpsrl.mdp import MDP, Log, Trajectory
 from jaxpsrl.priors import Prior
 
 
@@ -19,15 +20,20 @@ class WarmStart(Agent):
     """An agent that has already learned from `log` when its first episode begins.
 
     Args:
-        log: arrays of shape (episodes, H); or of shape (steps,), for any steps of a stationary problem.
+        log: arrays of shape (episodes, H); or of shape (steps,), for any steps of a stationary problem, in any order.
     """
 
     agent: Agent
     log: Trajectory
+    order: Any = field(default_factory=lambda: None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         arrays = {name: _checks.real_array(name, value) for name, value in vars(self.log).items()}
         object.__setattr__(self, "log", Trajectory(**arrays))
+        columns = list(arrays.values())
+        if all(x.ndim == 1 and x.shape == columns[0].shape for x in columns):
+            # Sorted, a flat log teaches the same in any order, even to an agent that weighs later steps more.
+            object.__setattr__(self, "order", (jnp if _checks.is_traced(columns) else np).lexsort(columns))
 
     def check(self, problem: MDP | Prior) -> None:
         self.agent.check(problem)
@@ -46,9 +52,10 @@ class WarmStart(Agent):
             return update_with_key(self.agent, state, *inputs), None
 
         log = self._checked_log(task)
-        return jax.lax.scan(learn, self.agent.init(task), (log, jax.random.split(jax.random.key(0), len(log.states))))[
-            0
-        ]
+        if self.order is not None:
+            log = jax.tree.map(lambda x: x[:, self.order], log)
+        keys = jax.random.split(jax.random.key(0), len(log.states))
+        return jax.lax.scan(learn, self.agent.init(task), (log, keys))[0]
 
     def policy(self, state: Any, key: Array) -> Any:
         return self.agent.policy(state, key)
@@ -60,7 +67,7 @@ class WarmStart(Agent):
         """With a leading axis of episodes."""
         shape = jnp.shape(self.log.states)
         if len(shape) == 1:
-            return jax.tree.map(lambda x: x[None], self.log.checked(problem.sizes))
+            return jax.tree.map(lambda x: x[None], Log(**vars(self.log)).checked(problem.sizes))
         if len(shape) != 2 or shape[1] != problem.horizon:
             raise ValueError(f"The log has shape {shape}, but must be (episodes, {problem.horizon}) or (steps,).")
         return self.log.checked(problem.sizes, ("episode", "step"))

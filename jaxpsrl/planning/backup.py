@@ -2,147 +2,160 @@
 
 Arrays end in a run axis, of length 1 if all runs share them. Rewards and Q put actions before states, (A, S, runs), so
 that each action is one long row, which vectorises well at any number of runs. Rewards may have a leading stage axis.
+
+Values grow with the horizon, and would leave float32 no digits for a small gap. So each backup gets them less a level.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import flatten, fold, in_one_kernel, rows, settle
-from jaxpsrl.planning.choice import TIE_TOLERANCE, chosen_values, first_best, random_best
+from jaxpsrl._arrays import Operation, Sum, at_stage, flatten, fold, in_one_kernel, rows, settle
+from jaxpsrl.planning.choice import Ties, chosen_values
 from jaxpsrl.planning.dynamics import Dynamics
-from jaxpsrl.random._stream import Stream
-
-T = TypeVar("T")
-
-Backup = Callable[[Array, Array], Array]
-"""From V_{h+1} (S, runs) and the stage h to Q_h (A, S, runs)."""
 
 ROW_STATES = 64  # from here on, the sum along one row of a table vectorises
 REUSE_HORIZON, REUSE_STATES = 16, 13  # below these, looking for a backup to reuse costs more than it saves
+REUSE_TIES = 32  # the errors of all of an episode's reused backups add up to no more than so many ties
 
 
-def bellman(dynamics: Dynamics, rewards: Array, horizon: int) -> Backup:
-    """Q_h = r_h + P_h V_{h+1}."""
+class Stage(NamedTuple):
+    """The stage h, and the `level` that has been taken off V_{h+1} in each run."""
 
-    def backup(values: Array, stage: Array) -> Array:
+    number: Array
+    level: Array
+
+
+Backup = Callable[[Array, Stage], Array]
+"""From V_{h+1} (S, runs) to Q_h (A, S, runs), both less the stage's level."""
+
+
+class Induction(NamedTuple):
+    """The first stage's `values` (S, runs), a greedy `policy` (H, S, runs), and `q` (H, A, S, runs) less `levels`."""
+
+    values: Array
+    policy: Array
+    q: Array
+    levels: Array
+
+
+def bellman(dynamics: Dynamics, rewards: Array, horizon: int, shaping: Array | None = None) -> Backup:
+    """Q_h = r_h + P_h V_{h+1}. Any `shaping` is added to the rewards."""
+
+    def backup(values: Array, stage: Stage) -> Array:
         # With one stage nothing follows, and XLA then drops whatever work made the transitions.
-        future = at_stage(dynamics, stage, dynamics.stage_dependent).expect(values) if horizon > 1 else values
-        return at_stage(rewards, stage, rewards.ndim == 4) + future
+        future = dynamics.at(stage.number).expect(values) if horizon > 1 else values
+        paid = at_stage(rewards, stage.number, rewards.ndim == 4)
+        return future + (paid if shaping is None else paid + shaping)
 
     return backup
 
 
 def maximise(
-    backup: Backup, shape: tuple[int, ...], stream: Stream | None, steady: bool = False
-) -> tuple[Array, Array, Array]:
-    """V_0 (S, runs), Q of the given shape (H, A, S, runs), and a greedy policy (H, S, runs). The stream breaks ties.
+    backup: Backup,
+    stages: Array,
+    last: Array,
+    actions: int,
+    ties: Ties,
+    steady_for: int = 0,
+    level_by: Operation = jnp.minimum,
+) -> Induction:
+    """Backward induction over these stages, from the values `last` (S, runs) that follow them.
 
-    A backup is `steady` if it is the same at every stage, and adding a constant to V adds it to Q.
+    Args:
+        steady_for: the horizon, if the backup is the same at every stage and ignores the level.
+        level_by: which state's value is the level. The least keeps the digits of values that are tiny beside others.
     """
-    horizon, actions, states, runs = shape
-    bits = None if stream is None else flatten(stream.bits((actions, states)), 1)
+    states, runs = last.shape
 
-    def step(values: Array, stage: Array, *known: Array) -> tuple[Any, ...]:
-        q, *kept = _reuse(backup, values, stage, *known) if known else [flatten(backup(values, stage), 1)]
+    def step(best: Array, values: Array, stage: Stage, *known: Array) -> tuple[Any, ...]:
+        def back_up() -> Array:
+            return flatten(backup(values, stage), 1)
+
+        q, *kept = _reuse(back_up, best, ties.slack(best) * REUSE_TIES / reach, *known) if known else [back_up()]
         best = settle(fold(jnp.maximum, q, 0))
-        return best, (q, settle(first_best(q, best) if bits is None else random_best(q, best, bits, stage))), *kept
+        return best, (settle(ties.choose(q, best, stage.number)), q, stage.level), *kept
 
-    # Only one run inside one kernel can branch cheaply. At first an uneven V is known, so V_H is backed up.
-    reuses = steady and runs == 1 and in_one_kernel.value and horizon >= REUSE_HORIZON and states >= REUSE_STATES
-    known = (
-        (jnp.arange(states, dtype=jnp.float32)[:, None], jnp.zeros((actions, states), jnp.float32)) if reuses else ()
-    )
-    values, (q, policy) = _induct(step, horizon, states, runs, *known)
-    return values, q.reshape(shape), policy.reshape(horizon, states, runs)
+    # Only one run inside one kernel can branch cheaply. At first nothing is known, so the last stage is backed up.
+    reuses = runs == 1 and in_one_kernel.value and min(steady_for, len(stages)) >= REUSE_HORIZON
+    reach = max(steady_for, REUSE_TIES)
+    unknown = jnp.full(states, jnp.inf, jnp.float32), jnp.zeros((actions, states), jnp.float32)
+    known = unknown if reuses and states >= REUSE_STATES else ()
+    values, (policy, q, levels) = _induct(step, stages, last, level_by, *known)
+    return Induction(values, policy.reshape(-1, states, runs), q.reshape(-1, actions, states, runs), levels)
 
 
 def soften(backup: Backup, shape: tuple[int, ...], temperature: Array) -> tuple[Array, Array]:
-    """V_0 and the Boltzmann policy (H, S, A, runs), where V_h = τ logsumexp(Q_h / τ)."""
+    """V_0 and the Boltzmann policy (H, S, A, runs), where V_h = τ logsumexp(Q_h / τ). Q has the given shape."""
     horizon, _, states, runs = shape
     tau = flatten(jnp.broadcast_to(temperature, (states, runs)))
 
-    def step(values: Array, stage: Array) -> tuple[Array, Array]:
+    def step(_: Array, values: Array, stage: Stage) -> tuple[Array, Array]:
         q = flatten(backup(values, stage), 1)
-        best = settle(fold(jnp.maximum, q, 0))
+        best = settle(fold(jnp.maximum, lax.stop_gradient(q), 0))
         weights = settle(jnp.exp((q - best) / tau))
         total = settle(fold(jnp.add, weights, 0))
         return best + tau * jnp.log(total), settle(weights / total)
 
-    values, policy = _induct(step, horizon, states, runs)
+    values, policy = _induct(step, stages_of(horizon), jnp.zeros((states, runs), jnp.float32), jnp.minimum)
     return values, policy.reshape(shape).swapaxes(1, 2)
 
 
-def policy_values(dynamics: Dynamics, rewards: Array, policy: Array) -> Array:
-    """V_0 (S, runs) of a policy: actions (H, S, runs) or probabilities (H, S, A, runs)."""
+def follower(dynamics: Dynamics, rewards: Array, policy: Array) -> Callable[[Array, Array, Array | None], Array]:
+    """From stages, the values that follow them and any shaping, to the values of a policy at the first.
+
+    The policy is actions (H, S, runs) or probabilities (H, S, A, runs). Its values are only added to, never compared,
+    so they need no level.
+    """
     horizon, states, *_, runs = policy.shape
-    if policy.shape[2:] == (1,) and states >= ROW_STATES and dynamics.matrix is not None:
-        return _follow_rows(dynamics, rewards, policy)
-    backup = bellman(dynamics, rewards, horizon)
+    # Runs side by side need every action's row of the table. A single run reads only the rows that it plays.
+    by_rows = policy.shape[2:] == (1,) and states >= ROW_STATES and dynamics.matrix is not None
+    earned = flatten(rewards, rewards.ndim - 3) if by_rows else rewards
     choices = flatten(policy, 1) if policy.ndim == 3 else flatten(policy.swapaxes(1, 2), 2)
 
-    def step(values: Array, stage: Array) -> tuple[Array, None]:
-        return chosen_values(flatten(backup(values, stage), 1), at_stage(choices, stage)), None
+    def follow(stages: Array, last: Array, shaping: Array | None) -> Array:
+        def all_rows(values: Array, stage: Array) -> tuple[Array, None]:
+            q = bellman(dynamics, rewards, horizon, shaping)(values.reshape(states, runs), Stage(stage, jnp.float32(0)))
+            return chosen_values(flatten(q, 1), at_stage(choices, stage)), None
 
-    return _induct(step, horizon, states, runs)[0]
+        def played_rows(values: Array, stage: Array) -> tuple[Array, None]:
+            pairs = settle(at_stage(choices, stage) * states + jnp.arange(states, dtype=jnp.int32))
+            paid = rows(at_stage(earned, stage, earned.ndim == 2), pairs)
+            shaped = paid if shaping is None else paid + rows(shaping.ravel(), pairs)
+            return shaped + dynamics.at(stage).expect_after(pairs, values), None
+
+        return lax.scan(played_rows if by_rows else all_rows, last.ravel(), stages, reverse=True)[0].reshape(last.shape)
+
+    return follow
 
 
-def centre(rewards: Array) -> tuple[Array, Array]:
-    """An MDP's rewards (S, A, runs) in this module's layout and less a constant for each run, and that constant.
+def stages_of(horizon: int) -> Array:
+    return jnp.arange(horizon, dtype=jnp.int32)
 
-    It is the point of their range nearest to 0. A shift changes no policy, but a large one would leave float32 few
-    digits for the differences between actions.
+
+def _reuse(back_up: Callable[[], Array], best: Array, slack: Array, known_best: Array, known_q: Array) -> list[Array]:
+    """Q, and the last values that were backed up with their Q. Far from the end, relative values stop changing."""
+    changed = settle((abs(best - known_best) > slack).astype(jnp.int32))
+    known_best, known_q = lax.cond(changed.sum() > 0, lambda: (best, back_up()), lambda: (known_best, known_q))
+    return [known_q, known_best, known_q]
+
+
+def _induct(step: Callable[..., Any], stages: Array, last: Array, level_by: Operation, *kept: Array) -> tuple[Any, Any]:
+    """Scan `best, output, *kept = step(best, values, stage, *kept)` backwards.
+
+    `best` is flat, and less the level of the stage that made it. `values` are the same, less this stage's level.
     """
-    flat = lax.stop_gradient(rewards).reshape(-1, rewards.shape[-1])
-    shift = settle(jnp.clip(0, fold(jnp.minimum, flat, 0), fold(jnp.maximum, flat, 0)))
-    return settle(rewards).swapaxes(-2, -3) - shift, shift
 
+    def back(carry: list[Any], number: Array) -> tuple[list[Any], Any]:
+        best, level, *kept = carry
+        values = best.reshape(last.shape)
+        if len(stages) > 1:
+            rise = settle(fold(level_by, lax.stop_gradient(values), 0))
+            values, level = settle(values - rise), level.add(rise)
+        best, output, *kept = step(best, values, Stage(number, level.value), *kept)
+        return [best, level, *kept], output
 
-def at_stage(tables: T, stage: Array, stage_dependent: bool = True) -> T:
-    """One stage of each table, if they have a stage axis."""
-    if not stage_dependent:
-        return tables
-    return jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, stage, 0, False, allow_negative_indices=False), tables)
-
-
-def _follow_rows(dynamics: Dynamics, rewards: Array, policy: Array) -> Array:
-    """Runs side by side need every action's row of the table. A single run reads only the rows that it plays."""
-    horizon, states, runs = policy.shape
-    earned = flatten(rewards, rewards.ndim - 3)
-
-    def step(values: Array, stage: Array) -> tuple[Array, None]:
-        pairs = settle(at_stage(policy, stage)[:, 0] * states + jnp.arange(states, dtype=jnp.int32))
-        now, paid = at_stage(dynamics, stage, dynamics.stage_dependent), at_stage(earned, stage, earned.ndim == 2)
-        return rows(paid, pairs) + now.expect_after(pairs, values[:, 0]), None
-
-    return _induct(step, horizon, states, runs)[0]
-
-
-def _reuse(backup: Backup, values: Array, stage: Array, known_values: Array, known_q: Array) -> tuple[Array, ...]:
-    """Q, and the last V that was backed up with its Q. Far from the end, V grows by the same amount in every state.
-
-    If it has, to within the tolerance of a tie, then Q has grown by that amount too.
-    """
-    growth = settle(values - known_values)
-    uneven = settle((abs(growth - growth[0]) > TIE_TOLERANCE * abs(values)).astype(jnp.int32))
-    known_values, known_q, gain = lax.cond(
-        uneven.sum() > 0,
-        lambda: (values, flatten(backup(values, stage), 1), jnp.float32(0)),
-        lambda: (known_values, known_q, growth[0, 0]),
-    )
-    return settle(known_q + gain), known_values, known_q
-
-
-def _induct(step: Callable[..., Any], horizon: int, states: int, runs: int, *kept: Array) -> tuple[Array, Any]:
-    """Scan `V_h, output, *kept = step(V_{h+1}, h, *kept)` back from V_H = 0. The step returns V flat."""
-
-    def back(carry: list[Array], stage: Array) -> tuple[list[Array], Any]:
-        values, output, *kept = step(carry[0].reshape(states, runs), stage, *carry[1:])
-        return [values, *kept], output
-
-    last = [jnp.zeros(states * runs, jnp.float32), *kept]
-    (values, *_), outputs = lax.scan(back, last, jnp.arange(horizon, dtype=jnp.int32), reverse=True)
-    return values.reshape(states, runs), outputs
+    (best, level, *_), outputs = lax.scan(back, [last.ravel(), Sum.zeros(last.shape[1:]), *kept], stages, reverse=True)
+    return best.reshape(last.shape) + level.value, outputs

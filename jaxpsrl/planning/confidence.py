@@ -12,9 +12,8 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import combine, descending, elementwise, fold, settle, take
+from jaxpsrl._arrays import at_stage, combine, descending, elementwise, fold, settle, take
 from jaxpsrl._record import Record
-from jaxpsrl.planning.backup import at_stage
 from jaxpsrl.planning.dynamics import by_column, sum_columns
 from jaxpsrl.random._functions import log1p
 
@@ -29,11 +28,15 @@ Maximiser = Callable[[Array], Array]
 
 class Sets(Record, ABC):
     def maximise(self, values: Array) -> Array:
-        return self.maximiser()(values)
+        best = settle(fold(jnp.maximum, values, 0))
+        return best + self.maximiser()(settle(values - best))
 
     @abstractmethod
     def maximiser(self) -> Maximiser:
-        """`maximise`, with the work that does not depend on the values already done."""
+        """`maximise` for values whose greatest is 0, with the work that does not depend on them already done.
+
+        Equal values then give exactly equal Q, and tie.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,13 +102,7 @@ class KLBall(Ball):
 
 
 def _backup(rewards: Array, best_mean: Maximiser) -> Maximiser:
-    """`best_mean` gets the values less the greatest. Equal values then give exactly equal Q, and tie."""
-
-    def backup(values: Array) -> Array:
-        best = settle(fold(jnp.maximum, values, 0))
-        return rewards + best + best_mean(settle(values - best))
-
-    return backup
+    return lambda deficits: rewards + best_mean(deficits)
 
 
 def _best_share(limits: Array, mass: Array, successors: Array | None) -> Maximiser:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import UNROLL, add_at, combine, in_one_kernel, rows, settle
+from jaxpsrl._arrays import UNROLL, add_at, at_stage, combine, in_one_kernel, rows, settle
 from jaxpsrl._record import STATIC, Record
 
 MATRIX_STATES = 24  # from here on, a table that all runs share is faster as a matrix product
@@ -49,6 +49,9 @@ class Dynamics(Record):
             matrix = settle(by_action.reshape(*stages, -1, by_action.shape[-1]))
         return cls(probabilities, successors, lists, matrix, bool(stages))
 
+    def at(self, stage: Array) -> "Dynamics":
+        return at_stage(self, stage, self.stage_dependent)
+
     def expect(self, values: Array) -> Array:
         """The mean of values (S, runs) after each action in each state, (A, S, runs)."""
         p, (states, runs) = self.probabilities, values.shape
@@ -63,6 +66,11 @@ class Dynamics(Record):
         else:
             product = combine(jnp.add, [p[:, :, k].swapaxes(0, 1) * values[k] for k in range(states)])
         return product.reshape(-1, len(p), runs)
+
+    def expect_change(self, values: Array) -> Array:
+        """`expect` less the present state's value. Subtracting first keeps the digits, however large the values are."""
+        after, here = by_column(values, self.successors), values[:, None]
+        return settle(sum_columns(lambda p, v, own: p * (v - own), self.probabilities, after, here).swapaxes(0, 1))
 
     def mean(self, values: Array) -> Array:
         """`expect` in the MDP's order of axes, (S, A, runs)."""

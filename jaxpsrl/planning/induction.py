@@ -13,9 +13,11 @@ from jaxpsrl import _checks
 from jaxpsrl._arrays import fold, for_runs, only_run
 from jaxpsrl._record import Record
 from jaxpsrl.mdp import MDP, Sizes
-from jaxpsrl.planning.backup import bellman, centre, maximise, policy_values
 from jaxpsrl.planning.dynamics import Dynamics
+from jaxpsrl.planning.models import BLOCK, centre, optimise, policy_values
 from jaxpsrl.random._stream import Key, Stream, as_stream
+
+FINE_BLOCK = 16  # its values are rounded to about 1e-6 of the rewards' range
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,20 +33,18 @@ class Solution(Record):
 def solve(mdp: MDP, key: Key | None = None) -> Solution:
     """Solve an MDP. With a key, ties between actions are broken uniformly; without one, the first action wins."""
     _require_single(mdp, "solve")
-    stream = None if key is None else as_stream(key)
-    if not mdp.runs_last:
-        return only_run(solve(for_runs(mdp, 1).replace(runs_last=True), for_runs(stream, 1)))
-    return solve_runs(Dynamics.of(mdp.transitions), mdp.rewards, mdp.initial, mdp.horizon, stream)
+    stream = None if key is None else for_runs(as_stream(key), 1)
+    return only_run(solve_runs(for_runs(mdp, 1), stream, block=FINE_BLOCK))
 
 
-def solve_runs(dynamics: Dynamics, rewards: Array, initial: Array, horizon: int, stream: Stream | None) -> Solution:
-    """`solve` for a chunk of runs, from the parts of their MDPs."""
-    rewards, shift = centre(rewards)
-    backup, shape = bellman(dynamics, rewards, horizon), (horizon, *rewards.shape[-3:])
-    values, q, policy = maximise(backup, shape, stream, steady=not dynamics.stage_dependent)
-    steps_left = jnp.arange(horizon, 0, -1, dtype=jnp.float32)[:, None, None, None]
-    value = fold(jnp.add, initial * values, 0) + horizon * shift
-    return Solution(q.swapaxes(1, 2) + steps_left * shift, policy, value)
+def solve_runs(mdp: MDP, stream: Stream | None, dynamics: Dynamics | None = None, block: int = BLOCK) -> Solution:
+    """`solve` for a chunk of runs. Any `dynamics` take the place of the MDP's transitions."""
+    rewards, shift, width = centre(mdp.rewards, mdp.reward_residuals)
+    dynamics = Dynamics.of(mdp.transitions) if dynamics is None else dynamics
+    values, policy, q, levels = optimise(dynamics, rewards, width, mdp.horizon, stream, mdp.reward_logits, block)
+    steps_left = jnp.arange(mdp.horizon, 0, -1, dtype=jnp.float32)[:, None, None]
+    value = fold(jnp.add, mdp.initial * values, 0) + mdp.horizon * shift
+    return Solution(q.swapaxes(1, 2) + (levels + steps_left * shift)[:, :, None], policy, value)
 
 
 def evaluate(mdp: MDP, policy: ArrayLike | list[Any]) -> Array:
@@ -61,8 +61,8 @@ def require_policy_shape(name: str, shape: tuple[int, ...], sizes: Sizes) -> Non
 
 @jax.jit
 def _evaluate(mdp: MDP, policy: Array) -> Array:
-    rewards, shift = centre(mdp.rewards)
-    values = policy_values(Dynamics.of(mdp.transitions), rewards, policy)
+    rewards, shift, _ = centre(mdp.rewards, mdp.reward_residuals)
+    values = policy_values(Dynamics.of(mdp.transitions), rewards, policy, FINE_BLOCK)
     return (fold(jnp.add, mdp.initial * values, 0) + mdp.horizon * shift)[0]
 
 
@@ -70,8 +70,7 @@ def _checked_policy(policy: Any, sizes: Sizes) -> Array:
     array = _checks.real_array("policy", policy)
     require_policy_shape("policy", array.shape, sizes)
     if array.ndim == 3:
-        _checks.distributions("policy", array, ("stage", "state", "action"))
-        return jnp.asarray(array, jnp.float32)
+        return jnp.asarray(_checks.distributions("policy", array, ("stage", "state", "action")), jnp.float32)
     rule = f"an action from 0 to {sizes.actions - 1}"
     _checks.require("policy", array, lambda x: np.isin(x, np.arange(sizes.actions)), rule, ("stage", "state"))
     return jnp.asarray(array, jnp.int32)

@@ -15,8 +15,8 @@ NODES, WEIGHTS = np.polynomial.legendre.leggauss(16)
 DEPTH = 14.0  # the tail is integrated until the density has fallen by about this many nats
 
 
-def beta_upper_quantile(a: Array, b: Array, tail: Array) -> Array:
-    """The x with P(Beta(a, b) > x) = tail, for tail <= 1/2.
+def beta_upper_logit(a: Array, b: Array, tail: Array) -> Array:
+    """The log odds of the x with P(Beta(a, b) > x) = tail, for tail <= 1/2.
 
     Newton's method on the log of the tail, which is concave in the log odds. The tail comes from Gauss's quadrature.
     """
@@ -40,7 +40,7 @@ def beta_upper_quantile(a: Array, b: Array, tail: Array) -> Array:
 
     # No log odds of a beta fall off more slowly than those of a gamma do, which caps the start.
     start = jnp.minimum(-ndtri(tail) * deviation, jnp.log1p((2 - 2 * jnp.log(tail)) / a) - jnp.log(tail) / b)
-    return jax.nn.sigmoid(lax.fori_loop(0, NEWTON_STEPS, newton, start) + jnp.log(a / b))
+    return lax.fori_loop(0, NEWTON_STEPS, newton, start) + jnp.log(a / b)
 
 
 def _stirling(x: Array) -> Array:

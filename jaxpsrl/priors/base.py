@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import jax
 from jax import Array
 
+from jaxpsrl._arrays import map_runs
 from jaxpsrl._record import Record
 from jaxpsrl.mdp import MDP, Sized, Trajectory
 from jaxpsrl.random._stream import Stream
@@ -62,21 +63,21 @@ def beliefs_in(state: Any) -> list[Any]:
 
 
 def update_runs(prior: P, trajectory: Trajectory) -> P:
-    return prior.update(trajectory) if _native(prior) else jax.vmap(type(prior).update, -1, -1)(prior, trajectory)
+    return prior.update(trajectory) if _native(prior) else map_runs(type(prior).update, prior, trajectory, like=prior)
 
 
 def sample_runs(prior: Prior, stream: Stream) -> MDP:
     if _native(prior):
         return prior.sample(stream)  # type: ignore[arg-type]
-    return jax.vmap(type(prior).sample, (-1, 0), -1)(prior, stream.to_key()).replace(runs_last=True)
+    return map_runs(type(prior).sample, prior, stream.to_key()).replace(runs_last=True)
 
 
 def mean_runs(prior: Prior) -> MDP:
-    return prior.mean() if _native(prior) else jax.vmap(type(prior).mean, -1, -1)(prior).replace(runs_last=True)
+    return prior.mean() if _native(prior) else map_runs(type(prior).mean, prior).replace(runs_last=True)
 
 
 def starting_in_runs(prior: P, states: Array) -> P:
-    return jax.vmap(type(prior).starting_in, -1, -1)(prior, states)
+    return map_runs(type(prior).starting_in, prior, states, like=prior)
 
 
 def _native(prior: Prior) -> bool:

@@ -1,7 +1,7 @@
 """A prior with independent conjugate beliefs about each pair's transitions and rewards."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -56,12 +56,12 @@ class Conjugate(Prior):
     def sample(self, key: Key) -> MDP:
         for_transitions, for_rewards = split(as_stream(key))
         p, log_p = self.transitions.sample(for_transitions, self.sizes.moves)
-        return self._mdp(p, self.rewards.sample(for_rewards, self.sizes.pairs)).replace(log_transitions=log_p)
+        return self.mdp_of(p, self.rewards.sample(for_rewards, self.sizes.pairs)).replace(log_transitions=log_p)
 
     @jax.jit
     def mean(self) -> MDP:
         """Its `reward_range` reaches three prior deviations to either side of the prior means."""
-        return self._mdp(self.transitions.expected(axis=len(self.sizes.pairs)), self.rewards.expected())
+        return self.mdp_of(self.transitions.expected(axis=len(self.sizes.pairs)), self.rewards.expected())
 
     @jax.jit
     def log_density(self, mdp: MDP) -> Array:
@@ -75,7 +75,8 @@ class Conjugate(Prior):
         of_transitions = self.transitions.log_density(log_p)
         return jnp.where(jnp.isneginf(of_rewards), -jnp.inf, of_transitions + of_rewards)
 
-    def _mdp(self, transitions: Array, rewards: Rewards) -> MDP:
+    def mdp_of(self, transitions: Any, rewards: Rewards) -> MDP:
+        """The MDP with these parameters."""
         runs = self.initial.shape[1:]
         pair_axes = range(len(self.sizes.pairs))
         means, noise_std, low, high = (jnp.full(self.sizes.pairs + runs, x, jnp.float32) for x in rewards[:4])

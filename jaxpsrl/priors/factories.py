@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxpsrl import _checks
@@ -44,6 +45,8 @@ def dirichlet_normal(
         _per_pair("noise_std", noise_std, sizes, 0),
         Tally.empty(sizes.pairs),
     )
+    if not _checks.is_traced((mean, std)) and (width := np.ptp(mean)) > 0:
+        _checks.keeps_gaps("The prior's means", np.asarray(mean, float), max(width, np.max(std)))
     return _conjugate(sizes, concentration, rewards, initial)
 
 

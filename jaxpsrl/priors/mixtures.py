@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,10 @@ from jaxpsrl import _checks
 from jaxpsrl._record import STATIC
 from jaxpsrl.mdp import MDP, Sizes, Trajectory, as_batch
 from jaxpsrl.priors.base import RULED_OUT, Prior
-from jaxpsrl.random import _draws
+from jaxpsrl.random._categorical import bisect, edges
 from jaxpsrl.random._stream import Key, as_stream
+
+T = TypeVar("T")
 
 MATCH_TOLERANCE = 1e-6
 
@@ -37,12 +39,16 @@ class Mixture(Prior):
     def bernoulli(self) -> bool:
         return self.members.bernoulli
 
+    @property
+    def reward_width(self) -> Array:
+        return jnp.ptp(self.members.reward_range)
+
     def contradicted(self) -> Array:
         return self.contradiction
 
     def update(self, trajectory: Trajectory) -> "Mixture":
         steps = trajectory.checked(self.sizes)
-        log_likelihood, exact = jax.vmap(_evidence, (0, None))(self.members, steps)
+        log_likelihood, exact = jax.vmap(_evidence, (0, None, None))(self.members, steps, self.reward_width)
         log_weights = self.log_weights + log_likelihood
         # A point mass that matches beats any density, so only the members that matched most often survive.
         exact = jnp.where(jnp.isneginf(log_weights), -1, exact)
@@ -60,8 +66,7 @@ class Mixture(Prior):
         return self.replace(log_weights=jax.nn.log_softmax(jnp.where(possible, log_weights, self.log_weights)))
 
     def sample(self, key: Key) -> MDP:
-        waits = -jnp.log(_draws.uniform(as_stream(key), self.log_weights.shape))
-        member = jnp.argmax(self.weights / waits)
+        member = bisect(edges(self.weights[:, None]), (), as_stream(key).bits(()))
         return jax.tree.map(lambda x: x[member], self.members)
 
     def mean(self) -> MDP:
@@ -87,11 +92,32 @@ def mixture(mdps: Iterable[MDP] | MDP, weights: Any = None) -> Mixture:
     weights = _checks.real_array("weights", np.full(count, 1 / count) if weights is None else weights)
     if weights.shape != (count,):
         raise ValueError(f"weights has shape {weights.shape}, but there are {count} MDPs.")
-    _checks.distributions("weights", weights, ("MDP",))
+    weights = _checks.distributions("weights", weights, ("MDP",))
     return Mixture(members, jnp.log(jnp.array(weights, jnp.float32)), jnp.bool(False), members.sizes)
 
 
-def _evidence(mdp: MDP, steps: Trajectory) -> tuple[Array, Array]:
+def share_members(tree: T) -> T:
+    """In a chunk's tree, keep one copy of each mixture's members. They must be the same in all runs."""
+
+    def share(part: Any) -> Any:
+        if not isinstance(part, Mixture):
+            return part
+        return part.replace(members=jax.tree.map(lambda x: x[..., :1], part.members))
+
+    return jax.tree.map(share, tree, is_leaf=lambda x: isinstance(x, Mixture))
+
+
+def mixtures_in(tree: Any) -> list[Mixture]:
+    return [part for part in jax.tree.leaves(tree, lambda x: isinstance(x, Mixture)) if isinstance(part, Mixture)]
+
+
+def matches(paid: Any, mean: Any, reward_width: Any) -> Any:
+    """Whether a noise-free reward is this one. The family's width caps the tolerance, so an offset cannot widen it."""
+    gap = abs(paid - mean) / MATCH_TOLERANCE
+    return (gap <= abs(mean)) & (gap <= reward_width)
+
+
+def _evidence(mdp: MDP, steps: Trajectory, reward_width: Array) -> tuple[Array, Array]:
     """The log likelihood of the steps, and how many of their rewards the MDP pays without noise."""
     pairs = steps.pair_index(mdp.sizes)
     moves, paid = (*pairs, steps.next_states), steps.rewards
@@ -100,7 +126,8 @@ def _evidence(mdp: MDP, steps: Trajectory) -> tuple[Array, Array]:
     if mdp.bernoulli:
         of_rewards = jnp.log(jnp.where(paid == 1, means, 1 - means))
     else:
-        match = jnp.log(jnp.isclose(paid, means, rtol=MATCH_TOLERANCE, atol=0).astype(jnp.float32))
+        match = jnp.log(matches(paid, means, reward_width).astype(jnp.float32))
         of_rewards = jnp.where(noisy, norm.logpdf(paid, means, jnp.where(noisy, mdp.reward_std[pairs], 1)), match)
-    of_start = jnp.where(steps.stages == 0, jnp.log(mdp.initial[steps.states]), 0).sum()
+    is_episode = (steps.states[1:] == steps.next_states[:-1]).all() & (len(paid) <= mdp.horizon)
+    of_start = jnp.where(is_episode & (steps.stages == 0), jnp.log(mdp.initial[steps.states]), 0).sum()
     return of_start + (jnp.log(mdp.transitions[moves]) + of_rewards).sum(), (~noisy).sum()

@@ -13,7 +13,7 @@ from jaxpsrl._arrays import Sum, add_at, settle, take
 from jaxpsrl._checks import LARGEST
 from jaxpsrl._record import Record
 from jaxpsrl.mdp import MDP
-from jaxpsrl.priors._beta_quantile import beta_upper_quantile
+from jaxpsrl.priors._beta_quantile import beta_upper_logit
 from jaxpsrl.priors.transitions import dirichlet_log_density
 from jaxpsrl.random import _draws
 from jaxpsrl.random._stream import Stream, split
@@ -71,7 +71,7 @@ class Normal(Record):
         noisy = self.noise_std > 0
         signal = self.std / jnp.where(noisy, self.noise_std, 1)
         prior_share = jnp.where(informed, jnp.where(noisy, 1 / (1 + self.seen.count * signal**2), 0), 1)
-        return _blend(self.mean, self.seen.average, prior_share), self.std * jnp.sqrt(prior_share)
+        return blend(self.mean, self.seen.average, prior_share), self.std * jnp.sqrt(prior_share)
 
     @property
     def visits(self) -> Array:
@@ -83,6 +83,11 @@ class Normal(Record):
     def upper_quantile(self, tail: Array) -> Array:
         mean, std = self.posterior
         return mean - std * settle(ndtri(tail))
+
+    def share_of(self, count: Array) -> Array:
+        """The weight that so many more rewards would have in the posterior mean."""
+        std = self.deviation()
+        return jnp.where((std > 0) & (count > 0), count / (count + (self.noise_std / std) ** 2), 0)
 
     def update(self, pairs: Index, rewards: Array) -> "Normal":
         return self.replace(seen=self.seen.update(pairs, rewards))
@@ -119,7 +124,7 @@ class NormalGamma(Record):
         n, average = self.seen.count, self.seen.average
         prior_share = self.strength / (self.strength + n)
         rate = self.rate + (self.squares.value + n * prior_share * (average - self.mean) ** 2) / 2
-        return _blend(self.mean, average, prior_share), self.strength + n, self.shape + n / 2, rate
+        return blend(self.mean, average, prior_share), self.strength + n, self.shape + n / 2, rate
 
     @property
     def visits(self) -> Array:
@@ -129,6 +134,9 @@ class NormalGamma(Record):
         """The scale of the mean's Student distribution, whose variance may be infinite."""
         _, strength, shape, rate = self.posterior
         return jnp.sqrt(rate / (shape * strength))
+
+    def share_of(self, count: Array) -> Array:
+        return count / (count + self.strength + self.visits)
 
     def update(self, pairs: Index, rewards: Array) -> "NormalGamma":
         # Distances from the new average are all positive terms, so nothing cancels however large the rewards are.
@@ -182,8 +190,11 @@ class Beta(Record):
         alpha, beta = self.posterior
         return jnp.sqrt(alpha * beta / (alpha + beta + 1)) / (alpha + beta)
 
-    def upper_quantile(self, tail: Array) -> Array:
-        return beta_upper_quantile(*self.posterior, tail)
+    def upper_logit(self, tail: Array) -> Array:
+        return beta_upper_logit(*self.posterior, tail)
+
+    def share_of(self, count: Array) -> Array:
+        return count / (count + self.alpha + self.beta + self.visits)
 
     def update(self, pairs: Index, rewards: Array) -> "Beta":
         won = rewards.astype(jnp.int32)
@@ -215,6 +226,6 @@ def _add_steps(total: Sum, pairs: Index, values: Array) -> Sum:
     return total.add(add_at(jnp.zeros_like(total.value), pairs, values))
 
 
-def _blend(prior: Array, data: Array, prior_share: Array) -> Array:
+def blend(prior: Array, data: Array, prior_share: Array) -> Array:
     """A weighted mean that is exact at either end, and where the two agree, so that ties stay ties."""
     return jnp.where(prior_share > 0.5, prior + (1 - prior_share) * (data - prior), data + prior_share * (prior - data))

@@ -21,7 +21,12 @@ from jaxpsrl.random._stream import Stream, split
 
 COLUMNS = 24
 LEAST_STATES = 64
-MOST_ERROR = 1e-5
+MOST_ERROR, MOST_EPISODE_ERROR = 1e-5, 1e-3
+
+
+def most_error(horizon: int) -> float:
+    """The error that a row may have. An episode adds it up over its steps."""
+    return min(MOST_ERROR, MOST_EPISODE_ERROR / horizon)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +45,11 @@ class Sticks(Record):
         if prior.states < LEAST_STATES or prior.horizon == 1 or rows.concentration.shape != (1,):
             return None
         counts = settle(rows.counts.reshape(-1, prior.states))
-        return cls(counts, settle(jnp.minimum(counts, 1).sum(1)), rows.concentration.reshape(()) * prior.states)
+        return cls(
+            counts,
+            settle(jnp.minimum(counts, 1).sum(1, dtype=jnp.int32)),
+            rows.concentration.reshape(()) * prior.states,
+        )
 
     def error(self) -> Array:
         """The probability that a row puts on a wrong state: its mean over draws, in the worst row."""

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxpsrl._arrays import elementwise, flatten, fold, settle, zero_unless
-from jaxpsrl.random._functions import exp
+from jaxpsrl.random._functions import exp, log
 from jaxpsrl.random._quantiles import log_gamma_ratio, log_uniform_from_bits, normal_from_bits, uniform_from_bits
 from jaxpsrl.random._stream import Stream, split
 
@@ -17,6 +17,13 @@ def uniform(stream: Stream, shape: Sequence[int]) -> Array:
 
 def normal(stream: Stream, shape: Sequence[int]) -> Array:
     return normal_from_bits(stream.bits(shape))
+
+
+def reward_noise(stream: Stream, shape: Sequence[int], bernoulli: bool) -> Array:
+    """Standard normal; or uniform, with all the digits near 0 that a rare Bernoulli reward needs."""
+    if not bernoulli:
+        return normal(stream, shape)
+    return jnp.minimum((stream.bits(shape).astype(jnp.float32) + 0.5) * 2.0**-32, 1 - 2.0**-24)
 
 
 def log_gamma_factor(stream: Stream, a: Array, shape: Sequence[int]) -> Array:
@@ -69,7 +76,7 @@ def beta(stream: Stream, a: Array, b: Array, shape: Sequence[int]) -> tuple[Arra
     for_a, for_b = split(stream)
     (size_a, log_a), (size_b, log_b) = _gamma_parts(for_a, a, shape), _gamma_parts(for_b, b, shape)
     ratio, factor = size_b / size_a, log_b - log_a
-    return 1 / (1 + ratio * exp(factor)), -jnp.log(ratio) - factor
+    return 1 / (1 + ratio * exp(factor)), -log(ratio) - factor
 
 
 def _gamma_parts(stream: Stream, a: Array, shape: Sequence[int]) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Making an agent act for a chunk of runs, whether it was written for one run or for many."""
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxpsrl._arrays import for_runs
+from jaxpsrl._arrays import for_runs, map_runs
 from jaxpsrl._checks import ROW_TOLERANCE
 from jaxpsrl._record import STATIC, Record
 from jaxpsrl.agents.base import Agent, ChunkAgent, Plan, built_in, update_with_key
@@ -56,16 +57,16 @@ class Vmapped(Record):
     sizes: Sizes = field(metadata=STATIC)
 
     def plan_runs(self, state: Any, stream: Stream) -> Plan:
-        return jax.vmap(self._checked_plan, (-1, 0), -1)(state, stream.to_key())
+        return map_runs(self._checked_plan, state, stream.to_key())
 
     def decide_runs(self, state: Any, stage: Array, position: Array, stream: Stream) -> Decision:
-        action = jax.vmap(self.agent.act, (-1, None, 0, 0))(state, stage, position, stream.to_key())
+        action = map_runs(lambda state, *rest: self.agent.act(state, stage, *rest), state, position, stream.to_key())
         if jnp.shape(action) != position.shape:
             raise ValueError(f"{type(self.agent).__name__}.act must return one action, not an array.")
         return Decision(jnp.where(action % 1 == 0, action, -1).astype(jnp.int32), jnp.float32(jnp.nan))
 
     def update_runs(self, state: Any, trajectory: Trajectory, stream: Stream) -> Any:
-        return jax.vmap(update_with_key, (None, -1, -1, 0), -1)(self.agent, state, trajectory, stream.to_key())
+        return map_runs(functools.partial(update_with_key, self.agent), state, trajectory, stream.to_key(), like=state)
 
     def _checked_plan(self, state: Any, key: Array) -> Plan:
         """An invalid policy is replaced by one that makes the regret NaN, which the runner reports."""
@@ -76,4 +77,4 @@ class Vmapped(Record):
             policy = policy[..., None] == jnp.arange(self.sizes.actions)
         policy = policy.astype(jnp.float32)
         valid = (policy >= 0).all() & (abs(policy.sum(-1) - 1) <= ROW_TOLERANCE).all()
-        return Plan(jnp.where(valid, policy, jnp.nan), jnp.float32(value))
+        return Plan(jnp.where(valid, policy / policy.sum(-1, keepdims=True), jnp.nan), jnp.float32(value))

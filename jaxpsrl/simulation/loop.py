@@ -7,14 +7,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import Sum, fold, for_runs, settle, take
+from jaxpsrl._arrays import Sum, fold, for_runs, settle
 from jaxpsrl._record import STATIC, Record
 from jaxpsrl.agents import Agent, Task
 from jaxpsrl.mdp import MDP
 from jaxpsrl.planning.choice import one_hot
 from jaxpsrl.priors.base import Prior, sample_runs
+from jaxpsrl.priors.mixtures import mixtures_in, share_members
 from jaxpsrl.random._stream import Stream, run_stream, split
-from jaxpsrl.simulation.batching import compacts
+from jaxpsrl.simulation.batching import all_built_in, compacts
 from jaxpsrl.simulation.episode import play_episode
 from jaxpsrl.simulation.world import World
 
@@ -79,7 +80,8 @@ def start(job: Job, run: Array, member: Array) -> tuple[World, Runs]:
         return job.agent.compact(state, job.successors) if job.successors is not None and compacts(job.agent) else state
 
     if isinstance(problem, Prior):
-        truth, state = sample_runs(for_runs(problem, width), for_truth), for_runs(first_state(problem), width)
+        truth = sample_runs(share_members(for_runs(problem, width)), for_truth)
+        state = for_runs(first_state(problem), width)
     elif problem.batch_shape:
         truth = jax.tree.map(lambda x: jnp.moveaxis(x[member], 0, -1), problem)
         state = jax.vmap(first_state, -1, -1)(truth)
@@ -89,7 +91,23 @@ def start(job: Job, run: Array, member: Array) -> tuple[World, Runs]:
     shape = problem.horizon, problem.states, problem.actions, width
     policy = jnp.zeros(shape, jnp.float32) if "policy" in job.keep else None
     learning = None if job.threshold is None else Learning(jnp.zeros(width, jnp.int32), job.threshold, job.stop)
-    return World.of(truth, job.successors), Runs(state, totals, policy, for_episodes, job.keep, learning)
+    world = World.of(truth, job.successors)
+    if mixtures_in(state) and _has_fixed_members(job, world, state, for_episodes):
+        state = share_members(state)
+    return world, Runs(state, totals, policy, for_episodes, job.keep, learning)
+
+
+def _has_fixed_members(job: Job, world: World, state: Any, stream: Stream) -> bool:
+    """Whether the state's mixtures have the same members in every run. A user's agent may move them, as particles."""
+    if all_built_in((job.agent, job.problem)):
+        return True
+    if isinstance(job.problem, MDP) and job.problem.batch_shape:
+        return False
+    try:
+        jax.eval_shape(play_episode, job.agent, world, share_members(state), stream)
+    except ValueError:
+        return False
+    return True
 
 
 def truth_stream(for_episodes: Stream) -> Stream:
@@ -101,9 +119,8 @@ def episode(agent: Agent, world: World, runs: Runs, number: Array) -> tuple[Runs
     """Play one episode and add it to the totals. `number` counts from 0. Also returns what is recorded, by name."""
     played = play_episode(agent, world, runs.state, runs.stream.child(number))
     plan, policy, steps = played.plan, played.plan.policy, played.steps
-    reward = fold(jnp.add, steps.rewards, 0)
-    gains = {"regret": played.regret, "reward": reward}
-    gains["realised_regret"] = take(world.best_values, (steps.states[0],)) - reward
+    gains = {"regret": played.regret, "reward": fold(jnp.add, steps.rewards, 0)}
+    gains["realised_regret"] = world.realised_regret(steps)
     totals = {name: total.add(gains[name]) for name, total in runs.totals.items()}
 
     recorded = {name: total.value for name, total in totals.items()}
@@ -126,7 +143,10 @@ def _note_learning(before: Runs, after: Runs, number: Array) -> Runs:
     # A stopped run plays on beside the others, and what it records is dropped. Only what is kept must hold still.
     if learning.stop and before.keep & {"policy", "agent_state"}:
         old, new = (before.state, before.policy), (after.state, after.policy)
-        state, policy = jax.tree.map(lambda old, new: jnp.where(learning.time > 0, old, new), old, new)
+        ended = learning.time > 0
+        state, policy = jax.tree.map(
+            lambda old, new: jnp.where(ended, old, new) if new.shape[-1:] == ended.shape else new, old, new
+        )
         after = after.replace(state=state, policy=policy)
     return after.replace(learning=learning.after(number + 1, after.totals["regret"].value))
 

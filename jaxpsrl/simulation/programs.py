@@ -49,13 +49,16 @@ def advance_in_groups(
     def advance(world: World, runs: loop.Runs, count: Array) -> tuple[loop.Runs, dict[str, Array]]:
         return as_one_kernel(lambda: loop.advance(agent, world, runs, done, count, room))
 
+    def by_run(x: Array) -> bool:
+        return x.shape[-1:] == runs.stream.runs
+
     # This loop stays outside the kernel: JAX 0.12 would see its copies as parallel work, and make no kernel at all.
     def group(number: Array, carry: tuple[loop.Runs, dict[str, Array]]) -> tuple[loop.Runs, dict[str, Array]]:
         def read(x: Array) -> Array:
-            return lax.dynamic_slice_in_dim(x, number * lanes, lanes, -1) if x.ndim else x
+            return lax.dynamic_slice_in_dim(x, number * lanes, lanes, -1) if by_run(x) else x
 
         def write(x: Array, part: Array) -> Array:
-            return lax.dynamic_update_slice_in_dim(x, part, number * lanes, -1) if x.ndim else x
+            return lax.dynamic_update_slice_in_dim(x, part, number * lanes, -1) if by_run(x) else x
 
         own_world, own = world if world.shared else jax.tree.map(read, world), jax.tree.map(read, carry[0])
         ended = own.learning is not None and own.learning.stop and (own.learning.time > 0).all()

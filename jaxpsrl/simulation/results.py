@@ -8,8 +8,9 @@ import numpy as np
 import xarray as xr
 
 from jaxpsrl import _checks
+from jaxpsrl._arrays import map_runs
 from jaxpsrl.priors.base import RULED_OUT, beliefs_in
-from jaxpsrl.simulation.batching import is_native
+from jaxpsrl.simulation.batching import compacts
 from jaxpsrl.simulation.loop import Job, Runs
 
 REMEDY = "Keep fewer episodes with record=, less with keep=, or ask for fewer runs."
@@ -21,8 +22,9 @@ def censored(time: np.ndarray, last: int) -> np.ndarray:
 
 
 def attributes(seed: int, threshold: float | None, stop: bool) -> dict[str, Any]:
-    """What a Dataset says of its request. NetCDF has neither None nor booleans."""
-    return {"seed": seed} | ({} if threshold is None else {"threshold": threshold, "stop": int(stop)})
+    """What a Dataset says of its request. NetCDF 3 has neither None, booleans nor 64-bit integers."""
+    stored = seed if seed < 2**31 else str(seed)
+    return {"seed": stored} | ({} if threshold is None else {"threshold": threshold, "stop": int(stop)})
 
 
 class Results:
@@ -37,15 +39,20 @@ class Results:
         self.job, self.span, self.runs, self.record = job, span, runs, record
         (chunk, recorded), total = shapes, len(span)
         final = jax.eval_shape(self._final, chunk) if "agent_state" in job.keep else self._final(chunk)
-        size = sum(8 * len(record) * math.prod(x.shape[1:-1]) for x in recorded.values())
-        size += sum(x.dtype.itemsize * math.prod(x.shape[:-1]) for x in jax.tree.leaves(final))
-        _checks.fits_in_memory(f"Keeping {len(record):,} episodes of {total:,} runs", size * total, REMEDY)
+
+        def kept_shape(x: Any) -> tuple[int, ...]:
+            """What a chunk's runs share is kept once."""
+            return (*x.shape[:-1], total) if x.shape[-1:] == chunk.stream.runs else x.shape
+
+        size = total * sum(8 * len(record) * math.prod(x.shape[1:-1]) for x in recorded.values())
+        size += sum(x.dtype.itemsize * math.prod(kept_shape(x)) for x in jax.tree.leaves(final))
+        _checks.fits_in_memory(f"Keeping {len(record):,} episodes of {total:,} runs", size, REMEDY)
         # float64, so that a mean over a million runs keeps its digits.
         self.series = {
             name: np.empty((len(record), *x.shape[1:-1], total), float if x.dtype.kind == "f" else x.dtype)
             for name, x in recorded.items()
         }
-        self.final = jax.tree.map(lambda x: np.empty((*x.shape[:-1], total), x.dtype), final)
+        self.final = jax.tree.map(lambda x: np.empty(kept_shape(x), x.dtype), final)
 
     def add_segment(self, runs: range, episodes: range, recorded: dict[str, Any], chunk: Runs) -> None:
         """`episodes` count from 0."""
@@ -58,7 +65,7 @@ class Results:
 
     def add_final(self, runs: range, chunk: Runs) -> None:
         for whole, part in zip(*map(jax.tree.leaves, (self.final, self._final(chunk))), strict=True):
-            whole[..., self._columns(runs)] = np.asarray(part)[..., : len(runs)]
+            whole[..., self._columns(runs) if whole.shape[-1] > 1 else slice(1)] = np.asarray(part)[..., : len(runs)]
         if self.job.stop:
             time = self.final["learning_time"][self._columns(runs)]
             stopped = (time > 0) & (self.record[:, None] > time)
@@ -69,6 +76,7 @@ class Results:
         dims, shape = ("mdp", "run")[not batch :], (len(self.span) // self.runs, self.runs)[not batch :]
 
         def runs_first(x: np.ndarray) -> np.ndarray:
+            x = np.broadcast_to(x, (*x.shape[:-1], len(self.span))) if x.shape[-1] < len(self.span) else x
             return np.moveaxis(x, -1, 0).reshape(*shape, *x.shape[:-1])
 
         variables = {
@@ -90,7 +98,7 @@ class Results:
         final: dict[str, Any] = {} if chunk.policy is None else {"policy": chunk.policy}
         if "agent_state" in chunk.keep:
             agent = self.job.agent
-            final["agent_state"] = jax.vmap(agent.expand, -1, -1)(chunk.state) if is_native(agent) else chunk.state
+            final["agent_state"] = map_runs(agent.expand, chunk.state) if compacts(agent) else chunk.state
         if chunk.learning is not None:
             final["learning_time"] = chunk.learning.time
         return final

@@ -12,8 +12,9 @@ from jaxpsrl import _checks
 from jaxpsrl.agents import Agent
 from jaxpsrl.mdp import MDP
 from jaxpsrl.priors import Prior
+from jaxpsrl.priors.offsets import require_visible_gaps
 from jaxpsrl.simulation import chunks, runner
-from jaxpsrl.simulation.batching import compacts
+from jaxpsrl.simulation.batching import compacts, unwrapped
 from jaxpsrl.simulation.loop import Job
 from jaxpsrl.simulation.results import Results, attributes
 from jaxpsrl.simulation.world import list_successors
@@ -93,13 +94,16 @@ class Request:
 
         self.successors = list_successors(problem) if isinstance(problem, MDP) and not self.batch else None
         self.columns = self.successors.shape[-1] if self.successors is not None and compacts(agent) else None
-        self.width = chunks.chunk_width(agent, problem.sizes, self.members * self.runs, self.columns)
-        self._require_room(agent, self.width)
+        self._require_room(agent, 1, 0)
+        require_visible_gaps(problem)
         agent.check(problem)
+        self.state = chunks.state_words(agent, problem) if type(unwrapped(agent)).prepare is Agent.prepare else 0
+        self.width = chunks.chunk_width(agent, problem.sizes, self.members * self.runs, self.columns, self.state)
+        self._require_room(agent, self.width, self.state)
 
     def run(self, progress: bool | None) -> xr.Dataset:
-        width, total = chunks.widened(self.width, self.agent, self.problem, self.columns), self.members * self.runs
-        player = self.player(width)
+        player = self.player(chunks.widened(self.width, self.agent, self.problem, self.columns, self.state))
+        total = self.members * self.runs
         results = Results(player.job, player.shapes, range(total), self.runs, self.record)
         with runner.progress_bar(total * int(self.record[-1]), progress) as bar:
             runner.run_all((functools.partial(player.play, span, results) for span in player.even_spans(total)), bar)
@@ -107,16 +111,16 @@ class Request:
 
     def player(self, width: int) -> runner.Player:
         agent, problem = self.agent.prepare(self.problem, self.episodes), self.problem
-        self._require_room(agent, width)  # only now does a search know its depth
+        self._require_room(agent, width, chunks.state_words(agent, problem))  # preparing may have changed their size
         key = jax.random.wrap_key_data(jnp.array(divmod(self.seed, 2**32), jnp.uint32), impl="threefry2x32")
         threshold = None if self.threshold is None else jnp.float32(self.threshold)
         job = Job(agent, problem, jnp.int32(self.episodes), key, self.successors, self.keep, threshold, self.stop)
         return runner.Player(jax.tree.map(jnp.asarray, job), width, self.runs if self.batch else None)
 
-    def _require_room(self, agent: Agent, width: int) -> None:
+    def _require_room(self, agent: Agent, width: int, state: int) -> None:
         at_once = min(runner.worker_count(), -(-self.members * self.runs // width))
-        working = chunks.working_bytes(agent, self.problem.sizes, width, self.columns) * at_once
-        _checks.fits_in_memory(f"Simulating {self.problem.sizes}", working, "Use a smaller model.")
+        working = chunks.working_bytes(agent, self.problem.sizes, width, self.columns, state) * at_once
+        _checks.fits_in_memory(f"Simulating {self.problem.sizes}", working, "Use a smaller model or agent.")
 
 
 def members(problem: MDP | Prior) -> int:

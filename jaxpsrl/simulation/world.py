@@ -10,8 +10,8 @@ from jax import Array, lax
 from jaxpsrl._arrays import fold, settle, take
 from jaxpsrl._record import STATIC, Record
 from jaxpsrl.mdp import MDP, Sizes, Trajectory, pay
-from jaxpsrl.planning.backup import bellman, centre, maximise, policy_values
 from jaxpsrl.planning.dynamics import Dynamics
+from jaxpsrl.planning.models import centre, optimise, policy_values
 from jaxpsrl.random import _draws
 from jaxpsrl.random._categorical import bisect, edges
 from jaxpsrl.random._stream import Stream, split
@@ -35,14 +35,15 @@ class World(Record):
     Attributes:
         gaps: V*_h(s) - Q*_h(s, a), as (H, A, S, runs). As rewards they give a policy's regret with no subtraction: it
             is never negative, and exactly 0 for an optimal policy.
-        best_values: V*_0.
+        best_values: V*_0, for rewards less `shift`.
         payouts: the mean reward of each pair, or of each column of the dynamics.
-        move_edges, start_edges: cumulative probabilities, to draw from by bisection.
+        move_edges, start_edges: the probabilities, in the form to draw from by bisection.
     """
 
     dynamics: Dynamics
     gaps: Array
     best_values: Array
+    shift: Array
     initial: Array
     payouts: Array
     reward_std: Array
@@ -58,18 +59,23 @@ class World(Record):
         def listed(table: Array) -> Array:
             return table if successors is None else jnp.take_along_axis(table, successors[..., None], axis=-2)
 
-        dynamics = Dynamics.of(listed(mdp.transitions), successors)
-        rewards, shift = centre(mdp.rewards)
-        values, q, _ = maximise(bellman(dynamics, rewards, mdp.horizon), (mdp.horizon, *rewards.shape[-3:]), None)
+        def normalised(p: Array) -> Array:
+            """A user's prior may round its rows."""
+            return settle(p / settle(fold(jnp.add, p, -2))[..., None, :])
+
+        dynamics, initial = Dynamics.of(normalised(listed(mdp.transitions)), successors), normalised(mdp.initial)
+        rewards, shift, width = centre(mdp.rewards, mdp.reward_residuals)
+        values, _, q, _ = optimise(dynamics, rewards, width, mdp.horizon, block=1)
         return cls(
             dynamics=dynamics,
             gaps=fold(jnp.maximum, q, 1)[:, None] - q,
-            best_values=values + mdp.horizon * shift,
-            initial=mdp.initial,
+            best_values=values,
+            shift=shift,
+            initial=initial,
             payouts=mdp.rewards if mdp.move_rewards is None else listed(mdp.move_rewards),
             reward_std=mdp.reward_std,
             move_edges=edges(dynamics.probabilities),
-            start_edges=edges(mdp.initial),
+            start_edges=edges(initial),
             sizes=mdp.sizes,
             bernoulli=mdp.bernoulli,
         )
@@ -81,16 +87,20 @@ class World(Record):
 
     def regret(self, policy: Array) -> Array:
         """The exact regret of one episode of each run's policy."""
-        return fold(jnp.add, self.initial * policy_values(self.dynamics, self.gaps, policy), 0)
+        # Between the blocks of a long episode, rounding can take a regret of 0 to either side.
+        return jnp.maximum(fold(jnp.add, self.initial * policy_values(self.dynamics, self.gaps, policy), 0), 0)
+
+    def realised_regret(self, steps: Trajectory) -> Array:
+        return take(self.best_values, (steps.states[0],)) - fold(jnp.add, steps.rewards - self.shift, 0)
 
     def luck(self, stream: Stream) -> Luck:
         for_start, for_moves, for_rewards, for_actions = split(stream, 4)
         steps = (self.sizes.horizon,)
         return Luck(
-            first=bisect(self.start_edges, (), _draws.uniform(for_start, ())),
-            moves=_draws.uniform(for_moves, steps),
-            rewards=(_draws.uniform if self.bernoulli else _draws.normal)(for_rewards, steps),
-            actions=_draws.uniform(for_actions, steps),
+            first=bisect(self.start_edges, (), for_start.bits(())),
+            moves=for_moves.bits(steps),
+            rewards=_draws.reward_noise(for_rewards, steps, self.bernoulli),
+            actions=for_actions.bits(steps),
         )
 
     def play(self, policy: Array, stream: Stream) -> Trajectory:

@@ -28,7 +28,10 @@ class Request(Record):
     @classmethod
     def of(cls, job: loop.Job, runs: int) -> "Request":
         total = runs * members(job.problem)
-        width = min(chunks.chunk_width(job.agent, job.problem.sizes, total), 2 ** (total - 1).bit_length())
+        width = chunks.chunk_width(
+            job.agent, job.problem.sizes, total, state=chunks.state_words(job.agent, job.problem)
+        )
+        width = min(width, 2 ** (total - 1).bit_length())
         # A run's baseline comes from the rest of its chunk.
         return cls(job, jnp.int32(runs), max(width, chunks.VECTOR))
 

@@ -12,11 +12,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import Sum, fold, for_runs, settle, take
+from jaxpsrl._arrays import Sum, fold, for_runs, map_runs, settle, take
 from jaxpsrl.agents import Agent
 from jaxpsrl.mdp import MDP
 from jaxpsrl.priors import Conjugate
 from jaxpsrl.priors.base import Prior, beliefs_in, sample_runs
+from jaxpsrl.priors.mixtures import share_members
 from jaxpsrl.priors.transitions import Dirichlet
 from jaxpsrl.random._stream import Stream
 from jaxpsrl.simulation import loop
@@ -46,7 +47,7 @@ def play_chunk(
     agent, rule = rules.learner(job.agent), rules.rule_for(rules.learner(job.agent))
     of_agent = [path for path in paths if not path.startswith("problem.")]
     of_noise = [path for path in paths if path in rules.NOISE]
-    problem = {"problem": for_runs(job.problem, width)}
+    problem = {"problem": share_members(for_runs(job.problem, width))}
     truth, of_truth = _truth(job, problem, runs.stream, [path for path in paths if path not in of_agent], integrate)
 
     def sources(state: Any) -> rules.Sources:
@@ -156,5 +157,5 @@ def _add(totals: Terms, terms: Terms, factor: Array | float = 1.0) -> Terms:
 def _contradicted(state: Any) -> Array | bool:
     found: Array | bool = False
     for belief in beliefs_in(state):
-        found |= jax.vmap(type(belief).contradicted, -1)(belief)
+        found |= map_runs(type(belief).contradicted, belief)
     return found

@@ -15,6 +15,7 @@ from jaxpsrl._record import Record
 from jaxpsrl.agents import Agent
 from jaxpsrl.mdp import MDP
 from jaxpsrl.priors.base import Prior
+from jaxpsrl.priors.offsets import require_visible_gaps
 from jaxpsrl.simulation.loop import Job
 from jaxpsrl.simulation.simulate import MOST_STEPS, members, require_types
 from jaxpsrl.simulation.world import list_successors
@@ -83,6 +84,7 @@ def regret_gradient(
 
 def checked_request(key: Array, agent: Agent, problem: MDP | Prior, episodes: int, runs: int) -> Request:
     require_types(agent, problem)
+    require_visible_gaps(problem)
     if _checks.is_traced((episodes, runs)):
         raise TypeError("episodes and runs must be Python integers. Under jax.jit, make them static.")
     episodes = _checks.integer("episodes", episodes, most=MOST_STEPS // problem.horizon)

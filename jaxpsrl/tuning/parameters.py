@@ -65,7 +65,10 @@ def with_prior(agent: Agent, problem: MDP | Prior) -> Agent:
 
 
 def task_of(problem: MDP | Prior) -> Task:
-    return Task.of(mixture(problem).mean() if isinstance(problem, MDP) and problem.batch_shape else problem, 1)
+    if not isinstance(problem, MDP) or not problem.batch_shape:
+        return Task.of(problem, 1)
+    task = Task.of(mixture(problem).mean(), 1)
+    return task.replace(by_move=problem.move_rewards is not None, noise_std=problem.noise_level())
 
 
 def parameters(agent: Agent) -> dict[str, Parameter]:

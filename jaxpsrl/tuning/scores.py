@@ -14,10 +14,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
-from jaxpsrl._arrays import add_at, elementwise, fold, settle, take
+from jaxpsrl._arrays import add_at, elementwise, fold, map_runs, settle, take
 from jaxpsrl._checks import LARGEST
 from jaxpsrl.mdp import MDP, Trajectory
 from jaxpsrl.priors import Conjugate, Prior
+from jaxpsrl.priors.maybe_noisy import MaybeNoisy
 from jaxpsrl.priors.rewards import Beta, Normal, NormalGamma, Rewards
 from jaxpsrl.priors.transitions import Dirichlet
 
@@ -49,6 +50,8 @@ def rewards_score(
         assert drawn.logits is not None
         log_p = jax.nn.log_sigmoid(jnp.stack([drawn.logits, -drawn.logits], -2))
         return dirichlet_score(jnp.stack(belief.posterior, -2), log_p, integrate)
+    if isinstance(belief, MaybeNoisy):  # whether a pair is drawn as noisy depends on no parameter
+        belief = belief.given(drawn.noise_std > 0)
     if isinstance(belief, Normal):
         (mean, std), of_noise = belief.posterior, jnp.float32(0)
     else:
@@ -110,7 +113,7 @@ def _precision_score(shape: Array, rate: Array, noise_std: Array | float) -> Arr
 
 
 def _by_log_density(belief: Any, drawn: Any) -> Array:
-    return jax.vmap(type(belief).log_density, -1)(belief, drawn).sum()
+    return map_runs(type(belief).log_density, belief, drawn).sum()
 
 
 def _inverse(x: Array) -> Array:

@@ -8,7 +8,7 @@ from reference import assert_mean
 from scipy import stats
 
 import jaxpsrl as jp
-from jaxpsrl.priors._beta_quantile import beta_upper_quantile
+from jaxpsrl.priors._beta_quantile import beta_upper_logit
 
 KEYS = jax.random.split(jax.random.key(0), 50_000)
 REWARDS = np.array([0.5, 2.0, -1.0])
@@ -125,7 +125,9 @@ def test_beta_quantiles_match_scipy():
     counts = [0.3, 1, 2, 5, 30, 1e3, 1e5, 1e7]
     a, b, tail = (np.float32(x) for x in np.meshgrid(counts, counts, [0.5, 0.1, 1e-3, 1e-7]))
     exact = stats.beta(np.float64(a), np.float64(b))
-    error = abs(jax.jit(beta_upper_quantile)(a, b, tail) - exact.isf(np.float64(tail)))
+    error = abs(
+        jax.jit(lambda *args: jax.nn.sigmoid(beta_upper_logit(*args)))(a, b, tail) - exact.isf(np.float64(tail))
+    )
     assert (error < 0.01 * exact.std() + 2e-7).all()
 
 
