@@ -22,6 +22,7 @@ T = TypeVar("T")
 UNROLL = 32
 LANES = 32  # the fewest runs side by side that LLVM reliably vectorises
 TINY_TABLE = 8
+WINDOW = 16
 _UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 settle_by_branch = jax.make_user_context(False)
@@ -80,6 +81,9 @@ def fold(op: Operation, x: Array, axis: int) -> Array:
     axis %= x.ndim
     length = x.shape[axis]
     if math.prod(x.shape[axis + 1 :]) == 1:
+        if op is not jnp.add and x.size == length > UNROLL:  # it would compare floats one at a time
+            starts = [*range(0, length - WINDOW, WINDOW), length - WINDOW]
+            x = settle(combine(op, [lax.slice_in_dim(x, i, i + WINDOW, axis=axis) for i in starts]))
         return op.reduce(x, axis=axis)
     if length <= UNROLL:
         return combine(op, [lax.index_in_dim(x, i, axis, keepdims=False) for i in range(length)])

@@ -18,7 +18,7 @@ from jaxpsrl.planning.dynamics import Dynamics
 
 ROW_STATES = 64  # from here on, the sum along one row of a table vectorises
 REUSE_HORIZON, REUSE_STATES = 16, 13  # below these, looking for a backup to reuse costs more than it saves
-REUSE_TIES = 32  # the errors of all of an episode's reused backups add up to no more than so many ties
+REUSE_TIES = 128  # the errors of all of an episode's reused backups add up to no more than so many ties
 
 
 class Stage(NamedTuple):
@@ -39,6 +39,15 @@ class Induction(NamedTuple):
     policy: Array
     q: Array
     levels: Array
+
+
+class _Reusable(NamedTuple):
+    """The latest backup, how much it raised the level, and in how many states it changed the value."""
+
+    best: Array
+    q: Array
+    rise: Array
+    changes: Array
 
 
 def bellman(dynamics: Dynamics, rewards: Array, horizon: int, shaping: Array | None = None) -> Backup:
@@ -69,21 +78,35 @@ def maximise(
         level_by: which state's value is the level. The least keeps the digits of values that are tiny beside others.
     """
     states, runs = last.shape
+    # Only one run inside one kernel can branch cheaply.
+    reuses = (
+        runs == 1 and in_one_kernel.value and states >= REUSE_STATES and steady_for and len(stages) >= REUSE_HORIZON
+    )
 
-    def step(best: Array, values: Array, stage: Stage, *known: Array) -> tuple[Any, ...]:
-        def back_up() -> Array:
-            return flatten(backup(values, stage), 1)
+    def back_up(best: Array, level: Sum, number: Array) -> tuple[Array, Array, Array]:
+        values, rise = _relative(best.reshape(states, runs), level_by, len(stages))
+        q = flatten(backup(values, Stage(number, level.add(rise).value)), 1)
+        return settle(fold(jnp.maximum, q, 0)), q, rise
 
-        q, *kept = _reuse(back_up, best, ties.slack(best) * REUSE_TIES / reach, *known) if known else [back_up()]
-        best = settle(fold(jnp.maximum, q, 0))
-        return best, (settle(ties.choose(q, best, stage.number)), q, stage.level), *kept
+    def check(best: Array, level: Sum, number: Array) -> _Reusable:
+        new, q, rise = back_up(best, level, number)
+        changed = abs(new - best) > ties.slack(new) * min(1, REUSE_TIES / steady_for)
+        return _Reusable(new, q, rise, settle(changed.astype(jnp.int32)).sum(dtype=jnp.int32))
 
-    # Only one run inside one kernel can branch cheaply. At first nothing is known, so the last stage is backed up.
-    reuses = runs == 1 and in_one_kernel.value and min(steady_for, len(stages)) >= REUSE_HORIZON
-    reach = max(steady_for, REUSE_TIES)
-    unknown = jnp.full(states, jnp.inf, jnp.float32), jnp.zeros((actions, states), jnp.float32)
-    known = unknown if reuses and states >= REUSE_STATES else ()
-    values, (policy, q, levels) = _induct(step, stages, last, level_by, *known)
+    def step(carry: tuple[Array, Sum, Any], number: Array) -> tuple[tuple[Array, Sum, Any], tuple[Array, ...]]:
+        best, level, known = carry
+        if known is None:
+            best, q, rise = back_up(best, level, number)
+        else:  # far from the end, relative values stop changing, and then every earlier backup is the same
+            best, q, rise, _ = known = lax.cond(known.changes > 0, lambda: check(best, level, number), lambda: known)
+        level = level.add(rise)
+        return (best, level, known), (settle(ties.choose(q, best, number)), q, level.value)
+
+    level = Sum.zeros((runs,))
+    unknown = _Reusable(last.ravel(), jnp.zeros((actions, states), jnp.float32), level.value, jnp.int32(1))
+    start = last.ravel(), level, unknown if reuses else None
+    (best, level, _), (policy, q, levels) = lax.scan(step, start, stages, reverse=True)
+    values = best.reshape(states, runs) + level.value
     return Induction(values, policy.reshape(-1, states, runs), q.reshape(-1, actions, states, runs), levels)
 
 
@@ -92,15 +115,18 @@ def soften(backup: Backup, shape: tuple[int, ...], temperature: Array) -> tuple[
     horizon, _, states, runs = shape
     tau = flatten(jnp.broadcast_to(temperature, (states, runs)))
 
-    def step(_: Array, values: Array, stage: Stage) -> tuple[Array, Array]:
-        q = flatten(backup(values, stage), 1)
+    def step(carry: tuple[Array, Sum], number: Array) -> tuple[tuple[Array, Sum], Array]:
+        values, rise = _relative(carry[0].reshape(states, runs), jnp.minimum, horizon)
+        level = carry[1].add(rise)
+        q = flatten(backup(values, Stage(number, level.value)), 1)
         best = settle(fold(jnp.maximum, lax.stop_gradient(q), 0))
         weights = settle(jnp.exp((q - best) / tau))
         total = settle(fold(jnp.add, weights, 0))
-        return best + tau * jnp.log(total), settle(weights / total)
+        return (best + tau * jnp.log(total), level), settle(weights / total)
 
-    values, policy = _induct(step, stages_of(horizon), jnp.zeros((states, runs), jnp.float32), jnp.minimum)
-    return values, policy.reshape(shape).swapaxes(1, 2)
+    start = jnp.zeros(states * runs, jnp.float32), Sum.zeros((runs,))
+    (values, level), policy = lax.scan(step, start, stages_of(horizon), reverse=True)
+    return values.reshape(states, runs) + level.value, policy.reshape(shape).swapaxes(1, 2)
 
 
 def follower(dynamics: Dynamics, rewards: Array, policy: Array) -> Callable[[Array, Array, Array | None], Array]:
@@ -135,27 +161,9 @@ def stages_of(horizon: int) -> Array:
     return jnp.arange(horizon, dtype=jnp.int32)
 
 
-def _reuse(back_up: Callable[[], Array], best: Array, slack: Array, known_best: Array, known_q: Array) -> list[Array]:
-    """Q, and the last values that were backed up with their Q. Far from the end, relative values stop changing."""
-    changed = settle((abs(best - known_best) > slack).astype(jnp.int32))
-    known_best, known_q = lax.cond(changed.sum() > 0, lambda: (best, back_up()), lambda: (known_best, known_q))
-    return [known_q, known_best, known_q]
-
-
-def _induct(step: Callable[..., Any], stages: Array, last: Array, level_by: Operation, *kept: Array) -> tuple[Any, Any]:
-    """Scan `best, output, *kept = step(best, values, stage, *kept)` backwards.
-
-    `best` is flat, and less the level of the stage that made it. `values` are the same, less this stage's level.
-    """
-
-    def back(carry: list[Any], number: Array) -> tuple[list[Any], Any]:
-        best, level, *kept = carry
-        values = best.reshape(last.shape)
-        if len(stages) > 1:
-            rise = settle(fold(level_by, lax.stop_gradient(values), 0))
-            values, level = settle(values - rise), level.add(rise)
-        best, output, *kept = step(best, values, Stage(number, level.value), *kept)
-        return [best, level, *kept], output
-
-    (best, level, *_), outputs = lax.scan(back, [last.ravel(), Sum.zeros(last.shape[1:]), *kept], stages, reverse=True)
-    return best.reshape(last.shape) + level.value, outputs
+def _relative(values: Array, level_by: Operation, stages: int) -> tuple[Array, Array]:
+    """The values less one state's, and how much that raises the level. A single stage has nothing to pile up."""
+    if stages == 1:
+        return values, jnp.zeros_like(values[0])
+    rise = settle(fold(level_by, lax.stop_gradient(values), 0))
+    return settle(values - rise), rise

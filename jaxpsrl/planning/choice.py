@@ -47,7 +47,7 @@ class Ties:
     def choose(self, q: Array, best: Array, stage: Array) -> Array:
         """An action whose value is `best`. One set of random bits serves all stages."""
         if self.bits is None and self.logits is None:
-            return fold_rows(jnp.minimum, lambda action, value: jnp.where(value == best, action, len(q) - 1), q)
+            return first_best(q, best)
         mask = 2 ** (len(q) - 1).bit_length() - 1
         enough = best - self.slack(best)
 
@@ -59,6 +59,11 @@ class Ties:
         keys = self.bits if self.logits is None else at_stage(self.logits, stage, self.logits.ndim == 3)
         assert keys is not None
         return fold_rows(jnp.maximum, priority, q, keys) & mask
+
+
+def first_best(q: Array, best: Array) -> Array:
+    """The first action whose value is `best`."""
+    return fold_rows(jnp.minimum, lambda action, value: jnp.where(value == best, action, len(q) - 1), q)
 
 
 def chosen_values(q: Array, choice: Array) -> Array:

@@ -15,7 +15,7 @@ from jax import Array, lax
 
 from jaxpsrl._arrays import Sum, flatten, fold, settle
 from jaxpsrl.planning.backup import Induction, bellman, follower, maximise, stages_of
-from jaxpsrl.planning.choice import Ties
+from jaxpsrl.planning.choice import Ties, first_best
 from jaxpsrl.planning.dynamics import Dynamics
 from jaxpsrl.random._stream import Stream
 
@@ -56,8 +56,11 @@ def optimise(
         values, policy, q, levels = maximise(backup, stages, last, actions, own, steady_for)
         return values, (policy, q, levels[:, None] + (jnp.zeros_like(last) if potential is None else potential))
 
-    values, by_stage = _in_blocks(induct, dynamics, horizon, block, (states, runs))
-    return Induction(values, *by_stage)
+    values, (policy, q, levels) = _in_blocks(induct, dynamics, horizon, block, (states, runs))
+    if horizon == 1 and ties.logits is not None:  # they alone decide, and XLA then drops the work of making rewards
+        logits = ties.logits.reshape(actions, -1)
+        policy = first_best(logits, settle(fold(jnp.maximum, logits, 0))).reshape(policy.shape)
+    return Induction(values, policy, q, levels)
 
 
 def policy_values(dynamics: Dynamics, rewards: Array, policy: Array, block: int = BLOCK) -> Array:

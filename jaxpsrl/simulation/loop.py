@@ -12,6 +12,8 @@ from jaxpsrl._record import STATIC, Record
 from jaxpsrl.agents import Agent, Task
 from jaxpsrl.mdp import MDP
 from jaxpsrl.planning.choice import one_hot
+from jaxpsrl.planning.models import BLOCK
+from jaxpsrl.priors import Conjugate
 from jaxpsrl.priors.base import Prior, sample_runs
 from jaxpsrl.priors.mixtures import mixtures_in, share_members
 from jaxpsrl.random._stream import Stream, run_stream, split
@@ -91,7 +93,8 @@ def start(job: Job, run: Array, member: Array) -> tuple[World, Runs]:
     shape = problem.horizon, problem.states, problem.actions, width
     policy = jnp.zeros(shape, jnp.float32) if "policy" in job.keep else None
     learning = None if job.threshold is None else Learning(jnp.zeros(width, jnp.int32), job.threshold, job.stop)
-    world = World.of(truth, job.successors)
+    # A conjugate draw's gaps are random, so the digits that a designed MDP's least gaps need would be wasted on it.
+    world = World.of(truth, job.successors, block=BLOCK if isinstance(problem, Conjugate) else 1)
     if mixtures_in(state) and _has_fixed_members(job, world, state, for_episodes):
         state = share_members(state)
     return world, Runs(state, totals, policy, for_episodes, job.keep, learning)

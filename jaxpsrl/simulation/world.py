@@ -53,8 +53,8 @@ class World(Record):
     bernoulli: bool = field(metadata=STATIC)
 
     @classmethod
-    def of(cls, mdp: MDP, successors: Array | None = None) -> "World":
-        """`mdp` has a trailing run axis. `successors` comes from `list_successors`."""
+    def of(cls, mdp: MDP, successors: Array | None = None, block: int = 1) -> "World":
+        """`mdp` has a trailing run axis. `successors` comes from `list_successors`, and `block` goes to `optimise`."""
 
         def listed(table: Array) -> Array:
             return table if successors is None else jnp.take_along_axis(table, successors[..., None], axis=-2)
@@ -65,7 +65,7 @@ class World(Record):
 
         dynamics, initial = Dynamics.of(normalised(listed(mdp.transitions)), successors), normalised(mdp.initial)
         rewards, shift, width = centre(mdp.rewards, mdp.reward_residuals)
-        values, _, q, _ = optimise(dynamics, rewards, width, mdp.horizon, block=1)
+        values, _, q, _ = optimise(dynamics, rewards, width, mdp.horizon, block=block)
         return cls(
             dynamics=dynamics,
             gaps=fold(jnp.maximum, q, 1)[:, None] - q,
