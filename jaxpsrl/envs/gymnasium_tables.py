@@ -1,37 +1,117 @@
 """Importing Gymnasium's tabular environments. Gymnasium itself is not imported."""
 
-from typing import Any
+import math
+import numbers
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
+from jax.typing import ArrayLike
 
-from jaxpsrl.mdp import MDP, make_mdp
+from jaxpsrl.envs import gymnasium_layers
+from jaxpsrl.mdp import MDP, initial_distribution, make_mdp
 
 
-def from_gymnasium(env: Any, horizon: int) -> MDP:
-    """The MDP in the table `P` of an environment such as FrozenLake, CliffWalking or Taxi. Wrappers are ignored.
+class Outcome(NamedTuple):
+    state: int
+    action: int
+    probability: float
+    next_state: Any
+    reward: float
+    terminated: bool
+
+
+def from_gymnasium(env: Any, horizon: int, initial: ArrayLike | list[float] | None = None) -> MDP:
+    """The MDP in the table `P` of an environment such as FrozenLake, CliffWalking or Taxi, or of a wrapper round one.
 
     States keep their numbers. A step that terminates leads to one more state, which absorbs and pays 0, unless the
-    state that it reaches already does. Outcomes that share a next state are merged, and pay their mean reward.
+    state that it reaches already does. Outcomes that share a next state are merged, and pay their mean reward. The
+    reward range is that of the possible outcomes. A wrapper or subclass that may depart from the table is refused.
+
+    Args:
+        env: has `P[state][action]`, a list of (probability, next state, reward, terminated).
+        horizon: steps in an episode. It takes the place of any time limit.
+        initial: the first state, or a distribution over states. By default `initial_state_distrib`, or else `isd`.
     """
-    env = getattr(env, "unwrapped", env)
-    if not (hasattr(env, "P") and hasattr(env, "initial_state_distrib")):
-        raise ValueError(f"{type(env).__name__} has no table of transitions, P, and initial_state_distrib to import.")
-    if getattr(env, "fickle_passenger", False):
-        raise ValueError("Taxi's fickle_passenger acts outside its table P, so it cannot be imported.")
-    states, actions = len(env.P), len(env.P[0])
-    outcomes = [(s, a, *outcome) for s in range(states) for a in range(actions) for outcome in env.P[s][a]]
-    state, action, chance, after, reward, ends = (np.array(column) for column in zip(*outcomes, strict=True))
+    owner = gymnasium_layers.table_owner(env)
+    table = [_listed(row, f"P[{state}]", "action") for state, row in enumerate(_listed(owner.P, "P", "state"))]
+    states, actions = len(table), max(map(len, table), default=0)
+    outcomes = _possible_outcomes(table)
+    start = np.asarray(initial_distribution(gymnasium_layers.start(env) if initial is None else initial, states))
+    _require_every_action(outcomes, start, actions)
+    gymnasium_layers.require_plays_table(owner, outcomes)
 
-    lively = state[(chance > 0) & ((after != state) | (reward != 0))]
-    redirected = ends.astype(bool) & np.isin(after, lively)
-    after, size = np.where(redirected, states, after), states + redirected.any()
+    lively = {x.state for x in outcomes if x.next_state != x.state or x.reward != 0}
+    absorbing = set(range(states)) - lively
+    targets = [states if x.terminated and x.next_state not in absorbing else int(x.next_state) for x in outcomes]
+    size = max(states, max(targets) + 1)
     transitions, paid = np.zeros((2, size, actions, size))
-    transitions[states:, :, states:] = 1
-    np.add.at(transitions, (state, action, after), chance)
-    np.add.at(paid, (state, action, after), chance * reward)
+    for outcome, target in zip(outcomes, targets, strict=True):
+        transitions[outcome.state, outcome.action, target] += outcome.probability
+        paid[outcome.state, outcome.action, target] += outcome.probability * outcome.reward
+    ends = sorted(set(range(size)) - {x.state for x in outcomes})
+    transitions[ends, :, ends] = 1
 
-    possible = np.append(reward[chance > 0], [0] * (size - states))
-    least, most = float(possible.min()), float(possible.max())
+    possible = [x.reward for x in outcomes] + [0.0] * len(ends)
+    least, most = min(possible), max(possible)
+    # Clipping brings the entries of impossible moves into the range, and a mean that rounding took out of it.
     rewards = np.clip(paid / np.where(transitions > 0, transitions, 1), least, most)
-    initial = np.pad(env.initial_state_distrib, (0, size - states))
-    return make_mdp(transitions, rewards, horizon, initial, reward_range=(least, most))
+    return make_mdp(transitions, rewards, horizon, np.pad(start, (0, size - states)), reward_range=(least, most))
+
+
+def _listed(entries: Any, place: str, kind: str) -> list[Any]:
+    """The entries of a list, or of a dict whose keys count from 0. An action that has no key has no outcomes."""
+    if not isinstance(entries, Collection) or isinstance(entries, str):
+        raise ValueError(f"{place} must be a dict or a list with an entry for each {kind}, not {entries!r:.60}.")
+    if not isinstance(entries, Mapping):
+        return list(entries)
+    for key in entries:
+        if not _is_index(key, len(entries) if kind == "state" else math.inf):
+            raise ValueError(f"{place} has the {kind} {key!r}. Number the {kind}s 0, 1, 2 and so on, with no gaps.")
+    return [entries.get(index, []) for index in range(int(max(entries, default=-1)) + 1)]
+
+
+def _possible_outcomes(table: list[list[Any]]) -> list[Outcome]:
+    outcomes = []
+    for state, row in enumerate(table):
+        for action, listed in enumerate(row):
+            place = f"In P, state {state}, action {action}"
+            try:
+                read = [Outcome(state, action, float(p), to, float(r), bool(ends)) for p, to, r, ends in listed]
+            except (TypeError, ValueError):
+                form = "a list of (probability, next state, reward, terminated)"
+                raise ValueError(f"{place} must be {form}, not {listed!r:.60}.") from None
+            outcomes += [_checked(x, place, len(table)) for x in read if x.probability != 0]
+    if not outcomes:
+        raise ValueError("P has no outcomes. It must list those of each state and action.")
+    return outcomes
+
+
+def _checked(outcome: Outcome, place: str, states: int) -> Outcome:
+    if not 0 < outcome.probability < math.inf:
+        raise ValueError(f"{place} has the probability {outcome.probability}, which must be from 0 to 1.")
+    if not math.isfinite(outcome.reward):
+        raise ValueError(f"{place} has the reward {outcome.reward}, which must be finite.")
+    if _is_index(outcome.next_state, states):
+        return outcome
+    if not outcome.terminated:
+        rule = f"A step that does not terminate must lead to a state from 0 to {states - 1}"
+        raise ValueError(f"{place} leads to {outcome.next_state!r}. {rule}.")
+    return outcome._replace(next_state=None)
+
+
+def _require_every_action(outcomes: list[Outcome], start: np.ndarray, actions: int) -> None:
+    """A state in which every episode has ended may list none."""
+    offered = {(x.state, x.action) for x in outcomes}
+    entered = {int(x.next_state) for x in outcomes if not x.terminated}
+    for state in sorted({*np.flatnonzero(start).tolist(), *entered, *(x.state for x in outcomes)}):
+        for action in range(actions):
+            if (state, action) not in offered:
+                raise ValueError(
+                    f"In P, state {state} has no outcome for action {action}. Every state must offer all {actions} "
+                    "actions: list for this one the outcomes of another that the state has."
+                )
+
+
+def _is_index(value: Any, count: float) -> bool:
+    return isinstance(value, numbers.Real) and float(value).is_integer() and 0 <= float(value) < count

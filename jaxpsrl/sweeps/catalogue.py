@@ -75,7 +75,7 @@ def from_file(file: Path, **settings: Any) -> MDP:
     return call(make_mdp, arrays | settings)
 
 
-def from_gymnasium(gymnasium: str, horizon: int, options: dict[str, Any] | None = None) -> MDP:
+def from_gymnasium(gymnasium: str, horizon: int, options: dict[str, Any] | None = None, initial: Any = None) -> MDP:
     """The id of a tabular Gymnasium environment, such as FrozenLake-v1. `options` go to gymnasium.make."""
     import gymnasium as gym
 
@@ -85,7 +85,7 @@ def from_gymnasium(gymnasium: str, horizon: int, options: dict[str, Any] | None 
         env = gym.make(gymnasium, **(options or {}))
     except (gym.error.Error, KeyError) as error:
         raise ValueError(f"Gymnasium cannot make {gymnasium} with the options {options}: {error!r}") from None
-    return envs.from_gymnasium(env, horizon)
+    return envs.from_gymnasium(env, horizon, initial)
 
 
 def path(text: Any, base: Path) -> Path:
