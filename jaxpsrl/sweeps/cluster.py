@@ -2,8 +2,6 @@
 
 import functools
 import itertools
-import math
-import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -16,9 +14,9 @@ from jaxpsrl.simulation.runner import Player
 from jaxpsrl.simulation.simulate import Request
 from jaxpsrl.sweeps import checkpoints
 from jaxpsrl.sweeps.legs import Chunk, Leg
+from jaxpsrl.sweeps.tasks import Shared, Task, Tasks
 
 SPARE_LEGS = 256  # waiting for a thread, so that an adaptive cluster sees a reason to grow
-RECOUNT_SECONDS = 5.0
 
 
 class Machine:
@@ -35,7 +33,11 @@ class Machine:
         return self._ask(functools.partial(chunks.chunk_width, *job))
 
     def _ask(self, question: Callable[[], Any]) -> Any:
-        return question() if self.client is None else self.client.submit(question, pure=False).result()
+        if self.client is None:
+            return question()
+        tasks = Tasks(self.client)
+        tasks.submit(Task(functools.partial(_in_release, checkpoints.release(), question)))
+        return tasks.next_finished()[1]
 
 
 def _software() -> dict[str, str]:
@@ -43,36 +45,36 @@ def _software() -> dict[str, str]:
     return versions | {"device": jax.local_devices()[0].device_kind}
 
 
+def _in_release(release: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Every task checks, since a worker may join at any time."""
+    if checkpoints.release() != release:
+        raise ValueError(f"A Dask worker has jaxpsrl {checkpoints.release()}. Install {release} there, as here.")
+    return function(*arguments)
+
+
 def run_all(client: Any, cells: Iterable[tuple[Callable[[], Player], list[Chunk]]], bar: tqdm) -> None:
-    from distributed import as_completed
-
-    # A player is a task, not scattered data, so that Dask can make it again when a worker dies.
-    def every_chunk() -> Iterator[tuple[Any, Chunk]]:
+    def every_chunk() -> Iterator[tuple[Shared, Chunk]]:
         for make_player, missing in cells:
-            yield from zip(itertools.repeat(client.submit(make_player, pure=False)), missing)
+            yield from zip(itertools.repeat(Shared(make_player)), missing)
 
-    def submit(player: Any, chunk: Chunk, leg: Leg) -> None:
+    def submit(player: Shared, chunk: Chunk, leg: Leg) -> None:
         # In a partial, Dask does not take the leg apart. Chunks that have begun go first, to keep few in memory.
-        future = client.submit(functools.partial(Leg.play, leg), player, pure=False, priority=int(bool(leg.before)))
-        playing[future] = player, chunk, leg.before.name.done if leg.before else 0
-        finished.add(future)
+        play = functools.partial(_in_release, checkpoints.release(), leg.play)
+        tasks.submit(task := Task(play, player, priority=int(bool(leg.before))))
+        playing[task] = player, chunk, leg.before.name.done if leg.before else 0
 
-    playing: dict[Any, tuple[Any, Chunk, int]] = {}
-    waiting, finished = every_chunk(), as_completed(loop=client.loop)
-    counted, room = -math.inf, 0
+    playing: dict[Task, tuple[Shared, Chunk, int]] = {}
+    waiting, tasks = every_chunk(), Tasks(client)
     try:
         while True:
-            if time.monotonic() > counted + RECOUNT_SECONDS:
-                counted, room = time.monotonic(), sum(client.nthreads().values()) + SPARE_LEGS
-            for player, chunk in itertools.islice(waiting, max(0, room - len(playing))):
+            for player, chunk in itertools.islice(waiting, max(0, tasks.threads + SPARE_LEGS - len(playing))):
                 submit(player, chunk, chunk.first_leg())
             if not playing:
                 return
-            future = next(finished)
-            (player, chunk, began), (piece, continued) = playing.pop(future), future.result()
+            task, (piece, continued) = tasks.next_finished()
+            player, chunk, began = playing.pop(task)
             bar.update((piece.name.done - began) * len(chunk.span))
             if leg := chunk.store(piece, continued):
                 submit(player, chunk, leg)
     finally:
-        for future in playing:
-            future.release()
+        tasks.release()
