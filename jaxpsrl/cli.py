@@ -13,7 +13,7 @@ import jax
 import typer
 from typer import Argument, Option
 
-from jaxpsrl.sweeps import catalogue, config
+from jaxpsrl.sweeps import catalogue, config, releases, tasks
 from jaxpsrl.sweeps import report as reports
 
 app = typer.Typer(
@@ -59,7 +59,7 @@ def run(
     with _client(scheduler) as client:
         played = study.run(**options, client=client, shard=shard and tuple(map(int, shard.split("/"))))  # type: ignore[arg-type]
     if not shard:
-        print(reports.text(reports.table(options["out"], played)))
+        print(reports.text(reports.table(played)))
 
 
 @app.command(name="list")
@@ -73,10 +73,11 @@ def report(
     folder: Annotated[Path, Argument(help="A sweep, finished or not.")],
     out: Annotated[Path | None, Option(help="Where the files go; FOLDER/report by default.")] = None,
     level: Annotated[float, Option(help="The confidence of the intervals.")] = 0.95,
+    release: Annotated[str | None, Option(help="Whose results, if several releases have played there.")] = None,
 ) -> None:
     """Print a sweep's summary, and write it as CSV, with figures."""
     out = out or folder / "report"
-    print(reports.text(reports.write(folder, out, level)))
+    print(reports.text(reports.write(releases.opened(folder, release), out, level)))
     print(f"Wrote summary.csv and the figures to {out}")
 
 
@@ -89,7 +90,7 @@ def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app(prog_name="jaxpsrl")
-    except (ValueError, TypeError, OSError, ImportError) as error:
+    except (ValueError, TypeError, OSError, ImportError, tasks.WorkersDied) as error:
         sys.exit("\n".join([f"Error: {error}", *getattr(error, "__notes__", [])]))
 
 

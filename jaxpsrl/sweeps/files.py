@@ -1,6 +1,7 @@
 """Naming files, and writing them so that none is ever seen half-written."""
 
 import contextlib
+import fnmatch
 import os
 import re
 import uuid
@@ -8,6 +9,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 TEMPORARY = ".jaxpsrl-"
+LITTER = (
+    *(".DS_Store", "._*", ".AppleDouble", ".localized", "Icon\r", "__MACOSX", ".VolumeIcon.icns"),
+    *(".DocumentRevisions-V100", ".fseventsd", ".Spotlight-V100", ".TemporaryItems", ".Trashes"),
+    *("desktop.ini", "Thumbs.db", "ehthumbs*.db", "$RECYCLE.BIN", "System Volume Information"),
+    *(".directory", ".fuse_hidden*", ".nfs*", ".Trash-*", "lost+found", "@eaDir", ".snapshot"),
+    *(".gitignore", ".gitkeep", ".ipynb_checkpoints"),
+)
+
+
+def is_litter(name: str) -> bool:
+    """Whether a system or a tool leaves such a file in folders that their owner takes to be empty."""
+    return name.startswith(TEMPORARY) or any(fnmatch.fnmatchcase(name.lower(), x.lower()) for x in LITTER)
 
 
 @contextlib.contextmanager

@@ -57,12 +57,13 @@ class Chunk:
         """None if the shelf has the `wanted` episodes. If they must be played, all of `record` are stored."""
         usable = []
         for piece in shelf.read(span.start):
-            held, name = piece.holds(wanted), piece.name
-            if name.stop >= span.stop and held.all():
+            if piece.covers(span, wanted):
                 return None
-            if name.stop == span.stop and held[wanted <= name.done].all() and shelf.has_checkpoint(name):
-                usable.append(name)
-        return cls(shelf, span, record, max(usable, default=None), seconds)
+            if piece.covers(span, wanted[wanted <= piece.name.done]) and shelf.has_checkpoint(piece.name):
+                usable.append(piece.name)
+        stored = max(usable, key=lambda name: (name.done, name.stop), default=None)
+        # A checkpoint may hold more runs than are wanted, and they go on together.
+        return cls(shelf, range(span.start, stored.stop) if stored else span, record, stored, seconds)
 
     @property
     def episodes_left(self) -> int:

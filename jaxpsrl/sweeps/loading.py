@@ -1,6 +1,7 @@
 """Reading a folder as a Dataset."""
 
 import itertools
+import logging
 import math
 import os
 from collections.abc import Iterable
@@ -10,49 +11,81 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxpsrl import _checks
+from jaxpsrl import _checks, _machine
 from jaxpsrl.simulation.results import attributes, censored
 from jaxpsrl.simulation.runner import spans
 from jaxpsrl.sweeps import manifest as manifests
+from jaxpsrl.sweeps import releases
+from jaxpsrl.sweeps.archive import Archive
 from jaxpsrl.sweeps.manifest import Manifest
-from jaxpsrl.sweeps.pieces import Shelf
+from jaxpsrl.sweeps.pieces import Piece, Shelf
 
-REMEDY = "Take fewer episodes with record=, or give grids no dimensions of their own with flat=True."
+REMEDY = "Take fewer episodes with record= or runs with runs=, or give grids no dimensions with flat=True."
+MOST_PADDED_BYTES = 2**28
+SHARE_OF_MEMORY = 0.25  # statistics and plots make copies
 
 
-def load(folder: str | os.PathLike[str], *, record: Iterable[int] | None = None, flat: bool = False) -> xr.Dataset:
-    """Everything in a sweep's folder, even while the sweep runs. What is not there yet is NaN.
+def load(
+    folder: str | os.PathLike[str],
+    *,
+    record: Iterable[int] | None = None,
+    runs: int | None = None,
+    release: str | None = None,
+    flat: bool = False,
+) -> xr.Dataset:
+    """The results in a sweep's folder, even while the sweep runs. What is not there yet is NaN.
 
     Args:
         record: the episodes to read, of those that were recorded. By default, all.
+        runs: how many to read, from the first. By default, all.
+        release: whose results to read, such as "0.2.0", if several releases have played there. By default the first
+            one's, until another has played all its runs as far.
         flat: list the members of a grid along `agent` or `problem`, with labels such as "ucrl2 scale=0.1".
     """
-    manifest = stored(path := Path(folder).expanduser())
-    if record is not None:
-        wanted = np.unique(_checks.real_array("record", list(record)))
-        rule = f"an episode that the sweep recorded, such as {manifest['record'][-1]}"
-        _checks.require("record", wanted, lambda x: np.isin(x, manifest["record"]), rule)
-        if not wanted.size:
-            raise ValueError(f"record must list {rule}.")
-        # Learning times are censored at the last episode that is read.
-        manifest["record"] = wanted.astype(int).tolist()
-    return dataset(path, manifest, flat)
+    archive = releases.opened(Path(folder).expanduser(), release)
+    if runs is not None:
+        runs = _checks.integer("runs", runs, 1, archive.manifest["runs"])
+    episodes = None if record is None else _checked_record(record, archive.manifest["record"])
+    return read(archive, flat, episodes, runs)
 
 
-def stored(folder: Path) -> Manifest:
-    if (manifest := manifests.read(folder)) is None:
-        raise FileNotFoundError(f"There is no sweep in {folder}.")
-    return manifest
+def read(archive: Archive, flat: bool, record: list[int] | None = None, runs: int | None = None) -> xr.Dataset:
+    """These episodes and runs, or by default all that are there. An unfinished request never locks out the rest."""
+    manifest, finished = archive.manifest, archive.manifest.get("finished")
+    given = {key: x for key, x in {"record": record, "runs": runs}.items() if x is not None}
+    size = {"record": manifest["record"], "runs": manifest["runs"]}
+
+    def needed() -> int:
+        return _bytes(manifest | size | given, flat)
+
+    if finished or needed() > MOST_PADDED_BYTES:
+        # Leave out what was asked for and never begun.
+        least, (begun, reached) = finished or {"runs": 1, "record": size["record"][:1]}, archive.extent()
+        # Learning times are censored at the last episode that is read, so the runs must have reached it.
+        has_times = finished and manifest["threshold"] is not None
+        last = least["record"][-1] if has_times else max(reached, least["record"][-1])
+        size = {"record": [x for x in size["record"] if x <= last], "runs": max(begun, least["runs"])}
+        size["runs"] = min(size["runs"], manifest["runs"])
+
+    whole, room = size | given, SHARE_OF_MEMORY * _machine.memory()
+    if needed() > room and finished:
+        size = finished
+    elif needed() > room and size["runs"] < manifest["runs"]:
+        size["runs"] = max(1, int(size["runs"] * room / needed()))
+    if (size := size | given) != whole:
+        message = "%s has more of an unfinished sweep than memory holds with ease, so %d runs and %d episodes are read."
+        logging.getLogger("jaxpsrl").warning(message, archive.folder, size["runs"], len(size["record"]))
+    return dataset(archive.narrowed(runs=size["runs"]), flat, size["record"])
 
 
 def require_room(manifest: Manifest, flat: bool) -> None:
-    cells = math.prod(labels.size for labels in _layout(manifest, flat))
-    entries = cells * manifest["runs"] * len(manifest["record"]) * (2 + len(manifest["keep"]))
-    _checks.fits_in_memory(f"A result with {cells:,} cells of {manifest['runs']:,} runs", 8 * entries, REMEDY)
+    what = f"A result with {_cells(manifest, flat):,} cells of {manifest['runs']:,} runs"
+    _checks.fits_in_memory(what, _bytes(manifest, flat), REMEDY)
 
 
-def dataset(folder: Path, manifest: Manifest, flat: bool) -> xr.Dataset:
-    """The agents, problems, runs and episodes that this manifest names."""
+def dataset(archive: Archive, flat: bool, episodes: list[int] | None = None) -> xr.Dataset:
+    """The agents, problems and runs that the manifest names, at these of its episodes or at all."""
+    manifest: Manifest = archive.manifest | {"record": episodes or archive.manifest["record"]}
     require_room(manifest, flat)
     record, runs, (agents, problems) = np.array(manifest["record"]), manifest["runs"], _layout(manifest, flat)
     cells = agents.size, problems.size, runs
@@ -64,7 +97,7 @@ def dataset(folder: Path, manifest: Manifest, flat: bool) -> xr.Dataset:
         if not (rows.size and columns.size):
             continue
         first, *repeats = itertools.product(rows, columns)
-        _fill({name: x[first] for name, x in arrays.items()}, Shelf(folder, series["folder"]), series["width"], record)
+        _fill({name: x[first] for name, x in arrays.items()}, archive, series, record)
         for x, repeat in itertools.product(arrays.values(), repeats):
             x[repeat] = x[first]
 
@@ -76,20 +109,45 @@ def dataset(folder: Path, manifest: Manifest, flat: bool) -> xr.Dataset:
     return result.transpose("agent", "problem", ...)
 
 
-def _fill(arrays: dict[str, np.ndarray], shelf: Shelf, width: int, record: np.ndarray) -> None:
-    """From each chunk's fullest piece."""
-    for span in spans(len(arrays["regret"]), width):
-        pieces = [(min(p.name.stop, span.stop), p.holds(record), p) for p in shelf.read(span.start)]
-        if not pieces:
-            continue
-        stop, held, piece = max(pieces, key=lambda x: (x[0] - span.start) * x[1].sum())
-        stored, count = piece.arrays(), stop - span.start
-        rows = np.searchsorted(stored["episode"], record[held])
-        for name, array in arrays.items():
-            if name != "learning_time":
-                array[span.start : stop, slice(None) if held.all() else held] = stored[name][rows, :count].T
-            elif piece.name.done >= record[-1]:  # before that, only the quick learners are known
-                array[span.start : stop] = censored(stored[name][:count], record[-1])
+def _fill(arrays: dict[str, np.ndarray], archive: Archive, series: dict[str, Any], record: np.ndarray) -> None:
+    """Each run from its fullest piece, which is written last. Others fill its gaps if the same software played them."""
+    shelf, recorded = Shelf(archive.folder, series["folder"]), np.array(archive.manifest["record"])
+    may_differ = len(archive.manifest["software"]) > 1
+
+    def fullness(piece: Piece) -> tuple[int, int, int]:
+        # Of all that was recorded, so that a run is the same whichever episodes are read.
+        held = recorded[piece.holds(recorded)]
+        return held.max(initial=0), len(held), piece.name.stop
+
+    for span in spans(len(arrays["regret"]), series["width"]):
+        for piece in sorted(shelf.read(span.start), key=fullness, reverse=True)[::-1]:
+            stored, held = piece.arrays(), piece.holds(record)
+            runs = slice(span.start, min(piece.name.stop, span.stop))
+            rows, count = np.searchsorted(stored["episode"], record[held]), runs.stop - runs.start
+            for name, array in arrays.items():
+                if may_differ:
+                    array[runs] = np.nan
+                if name != "learning_time":
+                    array[runs, slice(None) if held.all() else held] = stored[name][rows, :count].T
+                elif piece.name.done >= record[-1]:  # before that, only the quick learners are known
+                    array[runs] = censored(stored[name][:count], record[-1])
+
+
+def _checked_record(record: Iterable[int], recorded: list[int]) -> list[int]:
+    wanted = np.unique(_checks.real_array("record", list(record)))
+    rule = f"an episode that the sweep recorded, such as {recorded[-1]}"
+    _checks.require("record", wanted, lambda x: np.isin(x, recorded), rule)
+    if not wanted.size:
+        raise ValueError(f"record must list {rule}.")
+    return wanted.astype(int).tolist()
+
+
+def _bytes(manifest: Manifest, flat: bool) -> int:
+    return 8 * _cells(manifest, flat) * manifest["runs"] * len(manifest["record"]) * (2 + len(manifest["keep"]))
+
+
+def _cells(manifest: Manifest, flat: bool) -> int:
+    return math.prod(labels.size for labels in _layout(manifest, flat))
 
 
 def _layout(manifest: Manifest, flat: bool) -> tuple[xr.DataArray, xr.DataArray]:

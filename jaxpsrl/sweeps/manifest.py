@@ -1,8 +1,8 @@
 """The manifest: what a folder holds, and whether a request may join it. docs/format.md lists its fields."""
 
 import copy
+import itertools
 import json
-import logging
 import os
 import re
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from jaxpsrl.simulation.simulate import EVERY_EPISODE_UNTIL, default_record
 from jaxpsrl.sweeps import files
-from jaxpsrl.sweeps.specification import difference, digest
+from jaxpsrl.sweeps.specification import common_fields, difference, digest
 
 FORMAT = 1
 FILE = "manifest.json"
@@ -21,6 +21,8 @@ LOCK = f"{files.TEMPORARY}lock"
 SHARED = ("seed", "keep", "threshold", "stop")
 
 Manifest = dict[str, Any]
+Cell = tuple[str, str]
+"""The labels of an agent and a problem."""
 
 
 def read(folder: Path) -> Manifest | None:
@@ -29,7 +31,7 @@ def read(folder: Path) -> Manifest | None:
         return None
     if not folder.is_dir():
         raise ValueError(f"{folder} is a file, but a sweep needs a folder.")
-    names = sorted(name for name in os.listdir(folder) if not name.startswith(files.TEMPORARY))
+    names = sorted(name for name in os.listdir(folder) if not files.is_litter(name))
     if not names:
         return None
     if FILE not in names:
@@ -56,38 +58,74 @@ def update(folder: Path, change: Callable[[Manifest | None], Manifest]) -> Manif
             files.write(folder / FILE, _text(new).encode(), durable=True)
     finally:
         lock.release()
-    if len(new["software"]) > 1:
-        message = "%s has been run with more than one kind of software or device, so it may not repeat bit for bit: %s"
-        logging.getLogger("jaxpsrl").warning(message, folder, difference(*new["software"][-2:]))
     return new
 
 
-def joined(folder: Path, stored: Manifest | None, asked: Manifest, software: dict[str, str]) -> Manifest:
-    """What the folder holds with the request added, but for its series. A different specification is refused."""
-    new = copy.deepcopy(stored) if stored else {"format": FORMAT, "software": [], **copy.deepcopy(asked), "series": []}
+def require_same_sweep(folder: Path, stored: Manifest, asked: Manifest, other_release: bool = False) -> None:
+    """Refuse a request that means something else by what is stored."""
 
     def require_same(what: str, old: Any, value: Any, remedy: str) -> None:
+        if other_release:  # its classes may have had other fields
+            old, value = common_fields(old, value), common_fields(value, old)
         if old != value:
             raise ValueError(f"{folder} holds a sweep with another {what}: {difference(old, value)}. {remedy}")
 
     for key in SHARED:
-        require_same(key, new[key], asked[key], "Use another folder.")
+        require_same(key, stored[key], asked[key], "Use another folder.")
     for kind in "agent", "problem":
-        held, remedy = new[f"{kind}s"], "Use another name or folder."
+        held, remedy = stored[f"{kind}s"], "Use another name or folder."
         axes = {entry["name"]: sorted(entry["setting"]) for entry in held.values()}
         for label, entry in asked[f"{kind}s"].items():
             name, parameters = entry["name"], sorted(entry["setting"])
             require_same(f"grid for {name!r}", axes.get(name, parameters), parameters, remedy)
-            old = held.setdefault(label, entry)
+            old = held.get(label, entry)
             require_same(f"{kind} called {label!r}", old["specification"], entry["specification"], remedy)
+
+
+def joined(folder: Path, stored: Manifest | None, asked: Manifest, software: dict[str, str]) -> Manifest:
+    """What the folder holds with the request added, but for its series. A different specification is refused."""
+    new = copy.deepcopy(stored or {"format": FORMAT, "software": [software], **asked, "series": []})
+    if software["jaxpsrl"] not in releases(new):
+        raise ValueError(f"Release {releases(new)[0]} has just begun a sweep in {folder}. Run this one again.")
+    require_same_sweep(folder, new, asked)
+    for kind in "agents", "problems":
+        new[kind] |= {label: entry for label, entry in asked[kind].items() if label not in new[kind]}
     new["runs"], new["episodes"] = max(new["runs"], asked["runs"]), max(new["episodes"], asked["episodes"])
-    shorter, longer = sorted([new["record"], asked["record"]], key=max)
-    # A default record's last episode is off the grid. Without it, an extended sweep looks like one made in one go.
-    is_default = shorter == default_record(shorter[-1]).tolist() and shorter[-1] > EVERY_EPISODE_UNTIL
-    new["record"] = sorted({*longer, *(shorter[:-1] if is_default else shorter)})
+    new["record"] = sorted({*new["record"], *asked["record"]})
     if software not in new["software"]:
         new["software"].append(software)
     return new
+
+
+def finished(stored: Manifest, asked: Manifest, served: list[dict[str, Any]]) -> Manifest:
+    """The manifest once all of a request is there. Only then do the series that served it become the current ones."""
+    before = stored.get("finished", asked)
+    record = merged_record(before["record"], asked["record"])
+    dropped = {*before["record"], *asked["record"]}.difference(record)
+    series, current = list(stored["series"]), latest_series(stored)
+    for own in served:
+        if current[own["agent"], own["problem"]]["folder"] != own["folder"]:
+            series.append(series.pop([x["folder"] for x in series].index(own["folder"])))
+    return stored | {
+        "record": sorted({*stored["record"], *record} - dropped),
+        "series": series,
+        "finished": {"runs": max(before["runs"], asked["runs"]), "record": record},
+    }
+
+
+def merged_record(first: list[int], second: list[int]) -> list[int]:
+    shorter, longer = sorted([first, second], key=max)
+    # A default record's last episode is off the grid. Without it, an extended sweep looks like one made in one go.
+    is_default = shorter == default_record(shorter[-1]).tolist() and shorter[-1] > EVERY_EPISODE_UNTIL
+    return sorted({*longer, *(shorter[:-1] if is_default else shorter)})
+
+
+def releases(manifest: Manifest) -> list[str]:
+    return list(dict.fromkeys(software["jaxpsrl"] for software in manifest["software"]))
+
+
+def cells(manifest: Manifest) -> list[Cell]:
+    return list(itertools.product(manifest["agents"], manifest["problems"]))
 
 
 def new_series(agent: str, problem: str, width: int, runs: int, episodes: int) -> dict[str, Any]:
@@ -96,8 +134,8 @@ def new_series(agent: str, problem: str, width: int, runs: int, episodes: int) -
     return {"agent": agent, "problem": problem, "folder": folder, "width": width, "runs": runs, "episodes": episodes}
 
 
-def latest_series(manifest: Manifest) -> dict[tuple[str, str], dict[str, Any]]:
-    """For each agent and problem, the series that was last asked for."""
+def latest_series(manifest: Manifest) -> dict[Cell, dict[str, Any]]:
+    """For each agent and problem, the current series."""
     return {(series["agent"], series["problem"]): series for series in manifest["series"]}
 
 

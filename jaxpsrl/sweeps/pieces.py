@@ -1,6 +1,6 @@
 """The files of a series: one for the results of each chunk, and one for its checkpoint. docs/format.md has the layout.
 
-A file holds its runs from their first episode, so no run is ever joined from two files.
+A file holds its runs from their first episode.
 """
 
 import io
@@ -51,13 +51,16 @@ class Piece:
     def holds(self, episodes: np.ndarray) -> np.ndarray:
         return np.isin(episodes, self.arrays()["episode"])
 
+    def covers(self, runs: range, episodes: np.ndarray) -> bool:
+        return self.name.stop >= runs.stop and bool(self.holds(episodes).all())
+
 
 class Shelf:
     """The pieces of one series."""
 
-    def __init__(self, folder: Path, series: str) -> None:
+    def __init__(self, folder: Path, series: str, release: str | None = None) -> None:
         self.results = folder / "results" / series
-        self.checkpoints = folder / "checkpoints" / checkpoints.release() / series
+        self.checkpoints = folder / "checkpoints" / (release or checkpoints.release()) / series
         self.names = self._list()
 
     def read(self, first: int) -> list[Piece]:
@@ -72,6 +75,13 @@ class Shelf:
         for piece in (damaged := [p for p in pieces if zlib.crc32(p.results) != p.name.checksum]):
             logging.getLogger("jaxpsrl").warning("%s.npz is damaged, and is ignored.", self.results / str(piece.name))
         return [piece for piece in pieces if piece not in damaged]
+
+    def every_name(self) -> list[Name]:
+        return [name for names in self.names.values() for name in names]
+
+    def holds(self, runs: range, episodes: np.ndarray) -> bool:
+        """Whether one sound piece has all of these runs of a chunk, at all of these episodes."""
+        return any(piece.covers(runs, episodes) for piece in self.read(runs.start))
 
     def has_checkpoint(self, name: Name) -> bool:
         return self._paths(name)[1].exists()

@@ -17,10 +17,10 @@ def serves(series: dict[str, Any], request: Request, machine: Machine) -> bool:
     """The stored width stands, whatever this machine would choose, unless the number of runs calls for another."""
     runs = series["runs"]
     fits = request.runs <= runs or machine.width(request, runs) == machine.width(request, request.runs)
-    return fits and _plays_alike(request, series["episodes"])
+    return fits and plays_alike(request, series["episodes"])
 
 
-def _plays_alike(request: Request, episodes: int) -> bool:
+def plays_alike(request: Request, episodes: int) -> bool:
     """Whether the agent would play the same if it were told of this many episodes."""
     if episodes == request.episodes:
         return True

@@ -19,6 +19,7 @@ from jaxpsrl._record import Record
 
 LIBRARIES = sys.stdlib_module_names | {"jax", "jaxlib", "jaxpsrl", "ml_dtypes", "numpy", "optax", "scipy"}
 LISTED_ENTRIES = 8
+RELEASE = "__release__"
 _PRIVATE = ("__", "_abc_")
 _GLOBALS, _ATTRIBUTES = ("LOAD_GLOBAL", "LOAD_NAME"), ("LOAD_ATTR", "LOAD_METHOD")
 
@@ -39,6 +40,26 @@ def difference(old: Any, new: Any, path: str = "") -> str:
             if old.get(key) != new.get(key):
                 return difference(old.get(key), new.get(key), f"{path}.{key}")
     return f"{path.lstrip('.') or 'it'} was {json.dumps(old):.80} and is now {json.dumps(new):.80}"
+
+
+def same(old: Any, new: Any) -> bool:
+    """Whether two releases describe one thing. A field that is None may be missing from either."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return all(same(old.get(key), new.get(key)) for key in old | new if key != RELEASE)
+    return old == new
+
+
+def common_fields(description: Any, other: Any) -> Any:
+    """The description, with only the fields that another release's has too. An array that is None there is not had."""
+    if not (isinstance(description, dict) and isinstance(other, dict)):
+        return description
+    shared = [key for key in description if key in other and key != RELEASE]
+    kept = [key for key in shared if not _is_array_and_none(description[key], other[key])]
+    return {key: common_fields(description[key], other[key]) for key in kept}
+
+
+def _is_array_and_none(*pair: Any) -> bool:
+    return None in pair and any(isinstance(x, dict) and "dtype" in x for x in pair)
 
 
 def in_library(module: str | None) -> bool:

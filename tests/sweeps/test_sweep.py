@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 import jaxpsrl as jp
 from jaxpsrl.agents import PSRL, Greedy
 from jaxpsrl.simulation import chunks, runner
-from jaxpsrl.sweeps import checkpoints
 
 CHAIN = jp.envs.chain(3)
 WIDTH = chunks.chunk_width(PSRL(), CHAIN.sizes, 10**4)
@@ -138,14 +137,39 @@ def test_a_damaged_chunk_is_marked_and_computed_again(tmp_path, played, caplog, 
     assert played == [(0, WIDTH, 0, 40)]
 
 
-def test_another_release_keeps_the_results_but_not_the_checkpoints(tmp_path, played, monkeypatch, caplog):
+def test_without_checkpoints_more_episodes_are_played_from_the_first(tmp_path, played):
     sweep(tmp_path, runs=20)
-    monkeypatch.setattr(checkpoints, "release", lambda: "99")
-    sweep(tmp_path, runs=20)
+    shutil.rmtree(tmp_path / "checkpoints")
     result = sweep(tmp_path, runs=20, episodes=50)
     assert played == [(0, 20, 0, 40), (0, 20, 0, 50)]
     assert_simulated(result, runs=20, episodes=50)
-    assert 'is now "99"' in caplog.text
+
+
+def test_litter_is_ignored_and_left_where_it_is(tmp_path):
+    litter = [".DS_Store", "._manifest.json", "Thumbs.db", "Desktop.ini", ".nfs0001"]
+    (tmp_path / "lost+found").mkdir()
+    for name in litter:
+        (tmp_path / name).touch()
+    with pytest.raises(FileNotFoundError, match="no sweep"):
+        jp.load(tmp_path)
+    result = sweep(tmp_path, runs=20)
+    (piece,) = tmp_path.rglob("*.npz")
+    (tmp_path / "releases").mkdir()
+    for folder in tmp_path / "results", tmp_path / "releases", piece.parent:
+        for name in *litter, f"._{piece.name}":
+            (folder / name).touch()
+    xr.testing.assert_identical(jp.load(tmp_path), result)
+    assert_simulated(sweep(tmp_path, runs=30), runs=30)
+    assert all((tmp_path / name).exists() for name in litter)
+
+
+@pytest.mark.parametrize("flat", [False, True])
+def test_a_result_can_be_saved_as_netcdf(tmp_path, flat):
+    axes = {"epsilon": [0, 0.5], "twice": [False, True], "tag": ["ε", "b"]}
+    agents = {"psrl": PSRL(), "ε/greedy": jp.grid(lambda epsilon, **_: Greedy(epsilon=epsilon), **axes)}
+    result = sweep(None, agents, runs=20, threshold=0.2, keep="imagined", flat=flat)
+    result.to_netcdf(tmp_path / "result.nc")
+    xr.testing.assert_identical(xr.load_dataset(tmp_path / "result.nc"), result)
 
 
 @dataclass(frozen=True)
