@@ -36,6 +36,13 @@ class Lab:
         print(f"\nSaved {path}")
 
 
+def papers_prior(mdp, scale=1.0):
+    """The prior of Osband and Van Roy (2017): Dirichlet(1/S) rows, and N(0, 1) mean rewards seen through unit noise."""
+    return jp.priors.dirichlet_normal(
+        *mdp.sizes[:3], mean=0, std=scale, noise_std=scale, stage_dependent=mdp.sizes.stage_dependent
+    )
+
+
 def panels(rows, columns, width=4.8, height=3.8):
     figure, axes = plt.subplots(
         rows, columns, figsize=(width * columns, height * rows), layout="constrained", squeeze=False

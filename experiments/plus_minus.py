@@ -1,7 +1,5 @@
 """The M+/M− bandit, where one arm tells which world is true: Bayesian and worst-case regret against p+ and L."""
 
-from functools import partial
-
 import xarray as xr
 from _lab import Lab, join, panels, show
 
@@ -13,7 +11,6 @@ KINDS = {
     "Bayes-optimal": jp.agents.BayesOptimal,
     "Thompson": jp.agents.PSRL,
     "K-learning": jp.agents.KLearning,
-    "K-learning, 100 times colder": partial(jp.agents.KLearning, temperature=0.01),
     "soft Q-learning": jp.agents.SoftQLearning,
 }
 KINDS = lab.pick(KINDS, {"Bayes-optimal": jp.agents.BayesOptimal})

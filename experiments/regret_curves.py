@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from _lab import Lab, join, panels, show
+from _lab import Lab, join, panels, papers_prior, show
 
 import jaxpsrl as jp
 from jaxpsrl import agents
@@ -13,20 +13,21 @@ PROBLEMS = lab.pick({"RiverSwim": jp.envs.river_swim(), "chain 8": jp.envs.chain
 
 
 def families(mdp):
-    """Each agent as a function of its scale, which is 1 by default."""
+    """Each agent as a function of its scale. At 1 it has its default constants, and any prior is the paper's."""
 
     def by_prior(kind):
-        return lambda scale: kind(jp.priors.dirichlet_normal(*mdp.sizes[:3], std=scale, noise_std=scale))
+        return lambda scale: kind(papers_prior(mdp, scale))
 
+    prior = papers_prior(mdp)
     sampling = {
         "PSRL": by_prior(agents.PSRL),
-        "Gaussian PSRL": agents.GaussianPSRL,
+        "Gaussian PSRL": partial(agents.GaussianPSRL, prior),
         "optimistic PSRL": by_prior(agents.OptimisticPSRL),
         "RLSVI": agents.RLSVI,
         "Bayes-UCBVI": by_prior(agents.BayesUCBVI),
-        "K-learning": lambda scale: agents.KLearning(scale=scale**2, temperature=scale),
-        "soft Q-learning": lambda scale: agents.SoftQLearning(temperature=0.01 * scale),
-        "ε-greedy": lambda scale: agents.Greedy(epsilon=0.1 * scale),
+        "K-learning": lambda scale: agents.KLearning(prior, scale=scale**2),
+        "soft Q-learning": lambda scale: agents.SoftQLearning(prior, temperature=0.01 * scale),
+        "ε-greedy": lambda scale: agents.Greedy(prior, epsilon=0.1 * scale),
     }
     optimism = {
         "UCRL2": agents.UCRL2,
@@ -35,8 +36,8 @@ def families(mdp):
         "UCBVI": agents.UCBVI,
         "UCBVI Bernstein": partial(agents.UCBVI, "bernstein"),
         "Q-learning": agents.OptimisticQLearning,
-        "BEB": agents.BEB,
-        "BOLT": agents.BOLT,
+        "BEB": partial(agents.BEB, prior),
+        "BOLT": partial(agents.BOLT, prior),
     }
     groups = {"sampling and dithering": sampling, "optimism": {"PSRL": sampling["PSRL"]} | optimism}
     return lab.pick(groups, {"optimism": {"PSRL": sampling["PSRL"], "UCRL2": optimism["UCRL2"]}})
@@ -45,7 +46,7 @@ def families(mdp):
 def default_and_tuned(problem, name, build):
     """The scale is chosen on other runs than those that are reported."""
     sweep = partial(lab.sweep, problems={problem: PROBLEMS[problem]}, episodes=EPISODES)
-    runs = RUNS // 8 if name in ("Bayes-UCBVI", "KL-UCRL") else RUNS  # these two are far slower
+    runs = RUNS // 8 if name in ("Bayes-UCBVI", "KL-UCRL", "K-learning") else RUNS  # these are far slower
     grid = {name: jp.grid(build, scale=SCALES)}
     trials = sweep(f"{problem} {name} trials", grid, runs=runs // 8, seed=1, record=[EPISODES])
     best = trials.regret.mean("run").squeeze().idxmin("scale").item()

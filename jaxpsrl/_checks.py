@@ -1,7 +1,6 @@
 """Checks of user input. Each error names the argument, the place and the value."""
 
 import numbers
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+from jaxpsrl import _machine
 
 ROW_TOLERANCE = 1e-5
 MOST_OFFSET = 1e4  # in reward scales; float32 then resolves about a thousandth of one
@@ -96,23 +97,25 @@ def distributions(name: str, array: Any, axes: Sequence[str], hint: str = "") ->
     return array / sums[..., None]
 
 
-def keeps_gaps(name: str, means: np.ndarray, scale: float) -> None:
-    """Refuse mean rewards, with actions along the last axis, whose offset leaves float32 too few digits."""
-    ordered = np.sort(np.atleast_1d(means), -1)
-    merged = (np.diff(ordered.astype(np.float32)) == 0) & (np.diff(ordered) > LEAST_GAP * scale)
-    if scale > 0 and (merged.any() or abs(ordered).min() > MOST_OFFSET * scale):
+def keeps_gaps(name: str, means: np.ndarray, scales: np.ndarray) -> None:
+    """Refuse mean rewards (MDPs, states, actions) whose offset leaves float32 too few digits for their MDP's scale."""
+    ordered, varies = np.sort(means, -1), scales > 0
+    merged = (np.diff(ordered.astype(np.float32)) == 0) & (np.diff(ordered) > LEAST_GAP * scales[:, None, None])
+    # One of many random MDPs may have close rewards by chance, so the offset counts only if all have it.
+    too_far = abs(ordered).min((1, 2)) > MOST_OFFSET * scales
+    if (lost := varies & (merged.any((1, 2)) | too_far.all())).any():
         raise ValueError(
-            f"{name} lie near {ordered.mean():.7g} but vary on a scale of {scale:.3g}, and agents see them in float32, "
-            "which would lose their differences. Subtract a constant from all rewards: that changes no regret."
+            f"{name} lie near {means[lost][0].mean():.7g} but vary on a scale of {scales[lost][0]:.3g}, and agents see "
+            "them in float32, which would lose their differences. Subtract a constant from all rewards: that changes "
+            "no regret."
         )
 
 
 def fits_in_memory(what: str, size: float, remedy: str) -> None:
-    """Refuse work that needs more bytes than this machine has."""
-    # Windows has no sysconf; there the allocation itself fails.
-    have = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else np.inf
-    if size > have:
-        raise ValueError(f"{what} needs about {size / 2**30:,.0f} GiB; this machine has {have / 2**30:,.0f}. {remedy}")
+    """Refuse work that needs more bytes than this process may use."""
+    if size > (have := _machine.memory()):
+        needed, allowed = (f"{gib:,.{1 if gib < 10 else 0}f}" for gib in (size / 2**30, have / 2**30))
+        raise ValueError(f"{what} needs about {needed} GiB; this process may use {allowed}. {remedy}")
 
 
 def _place(index: Sequence[Any], axes: Sequence[str]) -> str:

@@ -102,3 +102,25 @@ def test_stack_refuses_models_of_different_kinds():
 def test_a_model_can_be_built_and_differentiated_under_jax():
     gradient = jax.grad(lambda r: jp.solve(jp.make_mdp(P, r, horizon=4)).value)(np.float32(R))
     assert gradient.sum() == pytest.approx(4)  # expected visits to each pair
+
+
+@pytest.mark.parametrize("unpaid", [0, -1e9, np.nan])
+def test_the_rewards_of_impossible_moves_count_for_nothing(unpaid):
+    p = random_model(0, 3, 2, successors=2)[0]
+    by_move = 50 + np.random.default_rng(1).random(p.shape)
+    mdp = jp.make_mdp(p, np.where(p > 0, by_move, unpaid), horizon=2)
+    np.testing.assert_allclose(mdp.reward_range, [by_move[p > 0].min(), by_move[p > 0].max()])
+    np.testing.assert_allclose(mdp.exact_rewards(), (p * by_move).sum(-1), rtol=1e-12)
+
+
+def test_rounded_probabilities_are_normalised():
+    mdp = jp.make_mdp(np.full((3, 1, 3), 0.333336), np.zeros((3, 1)), 2, initial=[0.333331] * 3)
+    assert (mdp.transitions == np.float32(1 / 3)).all()
+    assert (mdp.initial == np.float32(1 / 3)).all()
+
+
+def test_masked_entries_are_refused_and_an_empty_mask_is_not():
+    for rewards in np.ma.masked_greater(R, 0.5), list(np.ma.masked_greater(R, 0.5)):
+        with pytest.raises(ValueError, match="rewards has masked entries"):
+            jp.make_mdp(P, rewards, 2)
+    np.testing.assert_array_equal(jp.make_mdp(P, np.ma.masked_greater(R, 5), 2).rewards, np.float32(R))

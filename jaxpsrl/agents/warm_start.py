@@ -30,7 +30,7 @@ class WarmStart(Agent):
     def __post_init__(self) -> None:
         arrays = {name: _checks.real_array(name, value) for name, value in vars(self.log).items()}
         object.__setattr__(self, "log", Trajectory(**arrays))
-        columns = list(arrays.values())
+        columns = [arrays[name] for name in sorted(arrays)]
         if all(x.ndim == 1 and x.shape == columns[0].shape for x in columns):
             # Sorted, a flat log teaches the same in any order, even to an agent that weighs later steps more.
             object.__setattr__(self, "order", (jnp if _checks.is_traced(columns) else np).lexsort(columns))

@@ -46,7 +46,8 @@ def dirichlet_normal(
         Tally.empty(sizes.pairs),
     )
     if not _checks.is_traced((mean, std)) and (width := np.ptp(mean)) > 0:
-        _checks.keeps_gaps("The prior's means", np.asarray(mean, float), max(width, np.max(std)))
+        means = np.broadcast_to(np.asarray(mean, float), sizes.pairs).reshape(1, -1, sizes.actions)
+        _checks.keeps_gaps("The prior's means", means, np.array([max(width, np.max(std))]))
     return _conjugate(sizes, concentration, rewards, initial)
 
 

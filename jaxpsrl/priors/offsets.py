@@ -1,5 +1,7 @@
 """Refusing a problem whose rewards, in float32, an agent could not tell apart."""
 
+import math
+
 import jax
 import numpy as np
 
@@ -12,9 +14,12 @@ from jaxpsrl.priors.mixtures import Mixture
 def require_visible_gaps(problem: MDP | Prior) -> None:
     if _checks.is_traced(problem):
         return
+    mdp = problem.members if isinstance(problem, Mixture) else problem
     with jax.ensure_compile_time_eval():
-        mdp = problem.members if isinstance(problem, Mixture) else problem
         mdp = mdp.mean() if isinstance(mdp, Prior) else mdp
-    means, limits = mdp.exact_rewards(), np.asarray(mdp.reward_range, float)
-    if width := max(np.ptp(limits), np.ptp(means)):
-        _checks.keeps_gaps("The rewards", means, max(width, float(np.max(np.asarray(mdp.reward_std)))))
+    # An agent faces each MDP of a batch on its own scale, and a mixture on that of the whole family.
+    count = math.prod(problem.batch_shape) if isinstance(problem, MDP) else 1
+    means = mdp.exact_rewards().reshape(count, -1, mdp.actions)
+    limits, noise = (np.asarray(x, float).reshape(count, -1) for x in (mdp.reward_range, mdp.reward_std))
+    widths = np.maximum(np.ptp(limits, 1), np.ptp(means, (1, 2)))
+    _checks.keeps_gaps("The rewards", means, np.where(widths > 0, np.maximum(widths, noise.max(1)), 0))

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import sys
 import threading
 import time
@@ -14,6 +13,7 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
+from jaxpsrl import _machine
 from jaxpsrl._arrays import LANES
 from jaxpsrl.simulation import chunks, loop
 from jaxpsrl.simulation.programs import advance_in_groups, compiled
@@ -109,8 +109,7 @@ def worker_count() -> int:
     """Chunks played at once: one for each core, or a few for each device."""
     if chunks.device_bytes() is not None:
         return chunks.DEVICE_THREADS * jax.local_device_count()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(jax.local_device_count(), cores)
+    return max(jax.local_device_count(), _machine.cores())
 
 
 def run_all(chunks: Iterable[Work], bar: tqdm) -> None:

@@ -87,8 +87,8 @@ class World(Record):
 
     def regret(self, policy: Array) -> Array:
         """The exact regret of one episode of each run's policy."""
-        # Between the blocks of a long episode, rounding can take a regret of 0 to either side.
-        return jnp.maximum(fold(jnp.add, self.initial * policy_values(self.dynamics, self.gaps, policy), 0), 0)
+        # Between a long episode's blocks, rounding can take a regret of 0 below it. A maximum might lose a NaN.
+        return abs(fold(jnp.add, self.initial * policy_values(self.dynamics, self.gaps, policy), 0))
 
     def realised_regret(self, steps: Trajectory) -> Array:
         return take(self.best_values, (steps.states[0],)) - fold(jnp.add, steps.rewards - self.shift, 0)

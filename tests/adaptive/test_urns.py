@@ -11,7 +11,6 @@ from reference import assert_mean, sparse_posterior
 import jaxpsrl as jp
 from jaxpsrl._arrays import for_runs
 from jaxpsrl.adaptive.urns import DirichletUrns, SparseUrns, _nth_one
-from jaxpsrl.random._draws import uniform
 from jaxpsrl.random._stream import Stream, split
 
 RUNS, VISITS = 20_000, 3
@@ -24,14 +23,12 @@ def draws(kind, prior, counts):
     rows = for_runs(prior.transitions.replace(counts=table), RUNS)
 
     def visit(urns, inputs):
-        action, u = inputs
-        return urns.move((jnp.zeros(RUNS, int), jnp.full(RUNS, action)), list(u))
+        action, bits = inputs
+        return urns.move((jnp.zeros(RUNS, int), jnp.full(RUNS, action)), list(bits))
 
     def simulate(urns, number):
         for_urns, for_moves = split(Stream(jax.random.bits(jax.random.key(0), (2, RUNS))).child(number))
-        return jax.lax.scan(
-            visit, urns.renew(for_urns), (jnp.arange(2 * VISITS) % 2, uniform(for_moves, (2 * VISITS, 2)))
-        )
+        return jax.lax.scan(visit, urns.renew(for_urns), (jnp.arange(2 * VISITS) % 2, for_moves.bits((2 * VISITS, 2))))
 
     return np.asarray(jax.jit(lambda: jax.lax.scan(simulate, kind.of(rows, 2 * VISITS), jnp.arange(2))[1])())[1, ::2].T
 

@@ -56,7 +56,7 @@ def test_each_arm_is_pulled_once_first(agent):
 def test_ids_minimises_the_information_ratio_of_its_draws(wins, losses):
     agent = agents.IDS(samples=500)
     state = after(agent, wins, losses)
-    theta = np.float64(agent.draws(for_runs(state, 1), for_runs(as_stream(KEY), 1))[..., 0])
+    theta = np.float64(agent.draws(for_runs(state, 1), for_runs(as_stream(KEY), 1))[0][..., 0])
     assert_mean(theta, np.add(wins, 1) / (np.add(wins, losses) + 2))
     best, mean = theta.argmax(1), theta.mean(0)
     gaps = theta.max(1).mean() - mean

@@ -68,6 +68,8 @@ def test_shifting_and_scaling_the_rewards_only_scales_the_regret(kind):
 def test_every_option_changes_the_result(kind):
     problem = problem_for(kind)
     other = OTHER | {"prior": jp.priors.dirichlet_normal(*problem.sizes[:3], mean=1, std=0.3)}
+    if kind is agents.BOLT:  # with no noise, it tries each of these few pairs once at any scale
+        problem = problem.replace(reward_std=problem.reward_std + 0.3)
     base = run(make(kind), problem)
     for name in options(kind):
         assert not run(make(kind, **{name: other[name]}), problem).regret.equals(base.regret), name

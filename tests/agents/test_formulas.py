@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 from reference import assert_same_mean, best_in_intervals, best_in_kl_ball, best_in_l1_ball, random_model
-from scipy import special
+from scipy import optimize, special
 
 import jaxpsrl as jp
 from jaxpsrl import agents
@@ -24,7 +24,7 @@ def history(staged):
     """A log in which one pair is never tried, and its statistics on the unit scale, by stage."""
     rng = np.random.default_rng(0)
     p, r = random_model(0, S, A, (H,) * staged)
-    mdp = jp.make_mdp(p, LOW + SCALE * r, H, initial=[0.5, 0.3, 0.2], reward_range=(LOW, LOW + SCALE))
+    mdp = jp.make_mdp(p, LOW + SCALE * r, H, [0.5, 0.3, 0.2], reward_std=SCALE, reward_range=(LOW, LOW + SCALE))
     states, actions, after = (rng.integers(n, size=(EPISODES, H)) for n in (S, A, S))
     actions[states == 2] = 0
     unit, stage = rng.random((EPISODES, H)) ** 3, np.indices(states.shape)[1] * staged
@@ -76,9 +76,15 @@ def ucrl2(d, v, h, scale=0.05, delta=0.1):
     return ucrl2_rewards(d, scale, delta) + each_pair(best_in_l1_ball, v, d, d.p, radius)
 
 
-def kl_ucrl(d, v, h, scale=0.05, delta=0.1):
-    radius = scale * S * np.log(2 * A * T / delta) / d.some
-    return ucrl2_rewards(d, scale, delta) + each_pair(best_in_kl_ball, v, d, d.p, radius)
+def kl_ucrl(d, v, h, scale=0.2, delta=0.1):
+    b = np.log(2 * np.e * S**2 * A * np.log(T) / delta)
+    radius = scale**2 * S * (b + (1 + 1 / (b + 1 / np.log(T))) * np.log(b + 1 / np.log(T))) / d.some
+    bonus = scale * np.sqrt(np.log(4 * S * A * np.log(T) / delta) / (1.99 * d.some))
+    return np.where(d.n, np.minimum(1, d.r + bonus), 1) + each_pair(best_in_kl_ball, v, d, d.p, radius)
+
+
+def bolt(d, v, h, imagined=2 * H):
+    return ((d.n + 1) * d.m + d.alpha @ v + imagined * (1 + v.max())) / (d.n + 1 + imagined)
 
 
 def ucfh(d, v, h, scale=0.03, delta=0.1, epsilon=0.2):
@@ -103,16 +109,27 @@ def own(d, v, h):
     return d.r + 1 / (d.n + 1) + each_pair(best_in_l1_ball, v, d, d.p, 0.5 / (d.n + 1))
 
 
+class Capped:
+    """Sets of a user's own, which need the values themselves and not only their differences."""
+
+    def __init__(self, seen):
+        self.seen = seen
+
+    def maximise(self, values):
+        return jax.numpy.minimum(2, self.seen.rewards + 0.5 + self.seen.transitions @ values)
+
+
 GREEDY_PLANS = {
+    "own-class": (agents.OFU(Capped), lambda d, v, h: np.minimum(2, d.r + 0.5 + d.p @ v)),
     "ucrl2": (agents.UCRL2(0.1, 0.05), ucrl2),
-    "kl-ucrl": (agents.KLUCRL(0.1, 0.05), kl_ucrl),
+    "kl-ucrl": (agents.KLUCRL(0.1, 0.2), kl_ucrl),
     "ucfh": (agents.UCFH(0.1, 0.03, 0.2), ucfh),
     "own-sets": (agents.OFU(own_sets), own),
     "ucrl2-as-sets": (agents.OFU(agents.UCRL2(0.1, 0.05).confidence_sets), ucrl2),
     "hoeffding": (agents.UCBVI(scale=0.3), ucbvi),
     "bernstein": (agents.UCBVI("bernstein", 0.3), functools.partial(ucbvi, bernstein=True)),
     "beb": (agents.BEB(scale=0.5), lambda d, v, h: d.m + 1.25 / (1 + d.alpha.sum(-1)) + d.mean @ v),
-    "bolt": (agents.BOLT(scale=2), lambda d, v, h: d.m + (d.alpha @ v + 2 * H * v.max()) / (d.alpha.sum(-1) + 2 * H)),
+    "bolt": (agents.BOLT(scale=2), bolt),
     "greedy": (agents.Greedy(), lambda d, v, h: d.m + d.mean @ v),
 }
 
@@ -145,8 +162,12 @@ def test_optimistic_q_learning():
     assert_greedy(agent.plan(state, KEY), q[:H], H * LOW + SCALE * np.minimum(H, q[0].max(-1)) @ seen.mdp.initial)
 
 
+def soft_induct(backup, seen, tau):
+    return induct(backup, seen, lambda q: tau * special.logsumexp(q / tau, -1))
+
+
 def assert_soft(plan, backup, seen, tau):
-    q, value = induct(backup, seen, lambda q: tau * special.logsumexp(q / tau, -1))
+    q, value = soft_induct(backup, seen, tau)
     np.testing.assert_allclose(plan.policy, special.softmax(q / tau, -1), atol=1e-5)
     assert plan.value == pytest.approx(value, abs=1e-4)
 
@@ -157,33 +178,40 @@ def test_soft_q_learning(staged):
     assert_soft(agent.plan(learned(agent, staged), KEY), lambda d, v, h: d.m + d.mean @ v, history(staged), 0.2)
 
 
-def k_temperature(episode, staged):
-    return np.sqrt((1 + H**2) * S * H**staged * A * (1 + np.log(episode)) / (4 * H * episode * np.log(A)))
+def assert_k_learning(agent, state, backup, seen):
+    """The backup takes the temperature first."""
+
+    def bound(log_tau):
+        return soft_induct(functools.partial(backup, np.exp(log_tau)), seen, np.exp(log_tau))[1]
+
+    best = optimize.minimize_scalar(bound, bounds=(-8, 5), options={"xatol": 1e-9}).x
+    assert -7 < best < 4
+    tau = float(agent.temperature) * np.exp(best)
+    assert_soft(agent.plan(state, KEY), functools.partial(backup, tau), seen, tau)
 
 
 @STAGED
-def test_k_learning(staged):
-    agent, tau = agents.KLearning(scale=2, temperature=0.5), 0.5 * k_temperature(EPISODES + 1, staged)
+@pytest.mark.parametrize("temperature", [1, 0.5])
+def test_k_learning(staged, temperature):
+    agent = agents.KLearning(scale=2, temperature=temperature)
 
-    def backup(d, v, h):
+    def backup(tau, d, v, h):
         return d.m + d.mean @ v + 2 * (1 + (H - 1 - h) ** 2) / (2 * tau * d.some)
 
-    assert_soft(agent.plan(learned(agent, staged), KEY), backup, history(staged), tau)
+    assert_k_learning(agent, learned(agent, staged), backup, history(staged))
 
 
 @STAGED
 def test_k_learning_on_a_mixture(staged):
-    seen, tau, weights = history(staged), 0.05 * k_temperature(1, staged), np.array([0.3, 0.7])
-    models = [random_model(seed, S, A, (H,) * staged) for seed in (1, 2)]
-    agent = agents.KLearning(
-        jp.priors.mixture([jp.make_mdp(p, LOW + SCALE * r, H) for p, r in models], weights), 1, 0.05
-    )
+    seen, weights = history(staged), np.full(12, 1 / 12)
+    models = [random_model(seed, S, A, (H,) * staged) for seed in range(12)]
+    agent = agents.KLearning(jp.priors.mixture([jp.make_mdp(p, LOW + SCALE * r, H) for p, r in models], weights))
 
-    def backup(d, v, h):
+    def backup(tau, d, v, h):
         q = np.array([(r + p @ v)[h if staged else ...] for p, r in models])
         return tau * special.logsumexp(q / tau, 0, weights[:, None, None])
 
-    assert_soft(agent.plan(agent.init(agents.Task.of(seen.mdp, 1)), KEY), backup, seen, tau)
+    assert_k_learning(agent, agent.init(agents.Task.of(seen.mdp, 1)), backup, seen)
 
 
 def by_episode(draw, seen):

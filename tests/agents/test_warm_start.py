@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from reference import draw
+from reference import draw, random_model
 
 import jaxpsrl as jp
 from jaxpsrl import agents
@@ -52,3 +52,40 @@ def test_a_log_may_hold_moves_that_the_problem_cannot_make():
 def test_a_bad_log_is_refused(agent, log, message):
     with pytest.raises(ValueError, match=message):
         jp.simulate(agents.WarmStart(agent, log), RIVER, episodes=1)
+
+
+def noisy_family():
+    """The members start in different states, so a log's first step must not be taken for a start."""
+    models = [random_model(seed, 6, 2) for seed in range(2)]
+    return jp.priors.mixture([jp.make_mdp(p, r, 20, i, reward_std=1) for i, (p, r) in enumerate(models)])
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        agents.PSRL(noisy_family()),
+        agents.PSRL(jp.priors.dirichlet_beta(6, 2, 20)),
+        agents.BAMCP().prepare(RIVER, 1),
+    ],
+    ids=["mixture", "coins", "rollout values"],
+)
+def test_the_order_of_a_flat_log_changes_nothing(agent):
+    log = random_steps(15).replace(rewards=np.linspace(0, 1, 15))
+    shuffled = jax.tree.map(lambda x: x[np.random.default_rng(1).permutation(15)], log)
+    states = [agents.WarmStart(agent, steps).init(agents.Task.of(RIVER, 1)) for steps in (log, shuffled)]
+    jax.tree.map(np.testing.assert_array_equal, *states)
+
+
+def test_steps_that_are_no_episode_say_nothing_of_the_start():
+    prior, log = noisy_family(), random_steps(15)
+    same_start = prior.replace(members=prior.members.replace(initial=jax.numpy.full((2, 6), 1 / 6)))
+    warm = agents.WarmStart(agents.PSRL(prior), log).init(agents.Task.of(RIVER, 1)).posterior
+    for posterior in warm, prior.update(log):
+        np.testing.assert_allclose(posterior.weights, same_start.update(log).weights, rtol=1e-4)
+
+
+def test_a_flat_log_is_refused_where_its_order_would_give_the_stages():
+    with pytest.raises(ValueError, match=r"shape \(episodes, 6\), not a flat one"):
+        jp.simulate(agents.WarmStart(agents.PSRL(), random_steps(6)), jp.envs.deep_sea(6), episodes=1)
+    with pytest.raises(ValueError, match="whole episodes of 20 steps"):
+        jp.simulate(agents.WarmStart(agents.OptimisticQLearning(), random_steps(20)), RIVER, episodes=1)

@@ -124,7 +124,7 @@ def test_a_huge_offset_is_solved_rightly_and_refused_for_learning():
         lambda: regret_of(Greedy(), bandit),
         lambda: regret_of(Greedy(), jp.priors.dirichlet_normal(2, 2, 2, mean=1e7)),
         lambda: regret_of(Greedy(), jp.envs.gaussian_bandit([8000.5, 8000.5002, 8001], 0)),
-        lambda: jp.bayes_regret(KEY, PSRL(), jp.stack([bandit]), episodes=2),
+        lambda: jp.bayes_regret(KEY, PSRL(), jp.stack([jp.envs.gaussian_bandit([0, 1]), bandit]), episodes=2),
         lambda: jp.bayes_optimal(family, episodes=2),
         lambda: jp.priors.dirichlet_normal(1, 2, 1, mean=[1e7, 1e7 + 0.3], std=0),
     ):

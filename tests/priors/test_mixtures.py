@@ -68,3 +68,8 @@ def test_a_truth_that_the_prior_rules_out_is_an_error():
 def test_bad_weights_are_refused(weights, message):
     with pytest.raises(ValueError, match=message):
         jp.priors.mixture([jp.envs.chain(2)] * 2, weights)
+
+
+def test_an_offset_does_not_blur_noise_free_rewards():
+    prior = jp.priors.mixture([jp.envs.gaussian_bandit([5000, 5001 + gap], 0) for gap in (0, 0.002)])
+    assert prior.update(jp.Trajectory([0], [1], [5001.002], [0])).weights.tolist() == [0, 1]

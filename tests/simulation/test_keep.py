@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+import xarray as xr
 from reference import assert_mean, induct, random_model
 
 import jaxpsrl as jp
@@ -53,3 +54,8 @@ def test_psrl_imagines_the_true_value_on_average_and_an_optimist_more():
 def test_keeping_more_than_fits_in_memory_is_refused():
     with pytest.raises(ValueError, match=r"GiB.*keep="):
         jp.simulate(jp.agents.PSRL(), jp.envs.river_swim(horizon=10**4), episodes=1000, runs=10**5, keep="trajectories")
+
+
+def test_a_result_with_any_seed_can_be_saved(tmp_path):
+    jp.simulate(jp.agents.PSRL(), jp.envs.chain(3), episodes=2, runs=2, seed=2**64 - 1).to_netcdf(tmp_path / "a.nc")
+    assert int(xr.load_dataset(tmp_path / "a.nc").seed) == 2**64 - 1

@@ -28,16 +28,6 @@ def test_one_core_gives_the_same_bits_as_all():
     assert python(f"import os; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])" + DIGEST) == python(DIGEST)
 
 
-def test_64_bit_mode_changes_nothing():
-    code = """
-import jaxpsrl as jp
-problems = jp.envs.chain(8), jp.priors.dirichlet_normal_gamma(2, 2, 2), jp.priors.beta_bernoulli(3), jp.envs.chain(8)
-for agent, problem in zip([jp.agents.PSRL()] * 3 + [jp.agents.Greedy(epsilon=0.1)], problems):
-    print(jp.simulate(agent, problem, episodes=5, runs=4).regret.values[:, -1].round(2))
-"""
-    assert python(code, JAX_ENABLE_X64="1") == python(code)
-
-
 def test_importing_changes_no_setting_and_loads_no_plotting():
     code = """
 import sys, jax

@@ -67,7 +67,13 @@ def soft_q_and_its_prior(t):
 def k_learning_with_a_mixture(t):
     truth = jp.envs.plus_minus_bandit(3)
     prior = priors.mixture(truth.members, jax.nn.softmax(pair(t[2] - 2)))
-    return agents.KLearning(prior, scale=exp(t[0]), temperature=0.2 * exp(t[1])), truth
+    return agents.KLearning(prior, scale=exp(t[0]), temperature=exp(t[1])), truth
+
+
+def k_learning_and_its_prior(t):
+    """The prior also acts through the temperature that it makes best."""
+    prior = priors.dirichlet_normal(1, 2, 1, mean=pair(t[0] + 1), noise_std=2 * exp(t[1] / 3))
+    return agents.KLearning(prior), jp.envs.gaussian_bandit([0, 1])
 
 
 def gaussian_psrl(t):
@@ -88,12 +94,13 @@ def optimistic_psrl(t):
 CASES = [
     (normal_gamma, 4, 2**14),
     (staged_beta, 3, 2**12),
-    (mixture_of_agent_and_truth, 2, 2**14),
+    (mixture_of_agent_and_truth, 2, 2**15),
     (believed_generating_prior, 4, 2**12),
     (noise_of_an_mdp, 1, 2**15),
     (epsilon_on_a_batch, 1, 2**12),
     (soft_q_and_its_prior, 4, 2**13),
-    (k_learning_with_a_mixture, 3, 2**11),
+    (k_learning_with_a_mixture, 3, 2**13),
+    (k_learning_and_its_prior, 2, 2**12),
     (gaussian_psrl, 3, 2**13),
     (rlsvi, 1, 2**16),
     (optimistic_psrl, 2, 2**14),
