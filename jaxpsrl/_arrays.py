@@ -185,6 +185,11 @@ def at_stage(tables: T, stage: Array, stage_dependent: bool = True) -> T:
     return jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, stage, 0, False, allow_negative_indices=False), tables)
 
 
+def in_float32(tree: T) -> T:
+    """With jax_enable_x64, what a user's code computes may be float64. The package's own arithmetic never is."""
+    return jax.tree.map(lambda x: x.astype(jnp.float32) if getattr(x, "dtype", None) == jnp.float64 else x, tree)
+
+
 def for_runs(tree: T, runs: int) -> T:
     """Give every leaf a trailing run axis."""
     return jax.tree.map(lambda x: jnp.broadcast_to(jnp.asarray(x)[..., None], (*jnp.shape(x), runs)), tree)

@@ -11,6 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxpsrl import _checks
+from jaxpsrl._arrays import in_float32
 from jaxpsrl._record import STATIC, Record
 
 
@@ -103,7 +104,7 @@ class MDP(Record, Sized):
 
     def replace(self, **changes: Any) -> Self:
         stale = {"reward_residuals": None, "reward_logits": None} if "rewards" in changes else {}
-        return super().replace(**stale | changes)
+        return super().replace(**stale | in_float32(changes))
 
     def noise_level(self) -> Array:
         """The greatest deviation of a reward about its pair's mean, from Normal noise and from where the step leads."""

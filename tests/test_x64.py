@@ -13,7 +13,14 @@ def by_move():
     return jp.make_mdp(river.transitions, np.broadcast_to([100.1, 100.2, 101], (3, 2, 3)), 4)
 
 
+def own_sets(seen):
+    radius = np.float64(0.1) / (seen.visits + np.ones(seen.visits.shape))
+    return agents.KLBall(seen.rewards + radius, seen.transitions, radius)
+
+
 CASES = {
+    "own sets": lambda: (agents.OFU(own_sets), envs.chain(3)),
+    "replaced": lambda: (agents.UCRL2().replace(scale=np.float64(0.1)), envs.chain(3).replace(rewards=np.eye(3, 2))),
     "lists": lambda: (agents.PSRL(), envs.chain(64)),
     "blocks": lambda: (agents.PSRL(), envs.garnet(14, 2, 14, 300)),
     "by move": lambda: (agents.OptimisticPSRL(), by_move()),

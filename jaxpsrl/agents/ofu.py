@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxpsrl._arrays import settle
+from jaxpsrl._arrays import in_float32, settle
 from jaxpsrl.agents.base import Plan, number
 from jaxpsrl.agents.counting import CountingAgent, Experience
 from jaxpsrl.agents.planning import greedy_plan
@@ -28,7 +28,7 @@ class Optimist(CountingAgent):
 
     def maximiser(self, seen: Experience) -> Callable[[Array, Array], Array]:
         """From values whose greatest is 0, and the level that was taken off them, to Q less that level."""
-        maximise = self.confidence_sets(seen).maximiser()  # type: ignore[attr-defined]
+        maximise = in_float32(self.confidence_sets(seen)).maximiser()  # type: ignore[attr-defined]
         return lambda values, _: maximise(values)
 
     def plan_runs(self, state: Experience, stream: Stream) -> Plan:
@@ -63,7 +63,7 @@ class OFU(Optimist):
             sets = build(seen)
             if type(sets) in (L1Ball, KLBall, Intervals):
                 return sets.maximise(values)
-            return sets.maximise(values + level) - level  # a user's own class may cap the values
+            return in_float32(sets.maximise(values + level)) - level  # a user's own class may cap the values
 
         return lambda values, level: jax.vmap(maximise, -1, -1)(seen, values, level)
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import at_stage, combine, descending, elementwise, fold, settle, take
+from jaxpsrl._arrays import at_stage, combine, descending, elementwise, fold, in_float32, settle, take
 from jaxpsrl._record import Record
 from jaxpsrl.planning.dynamics import by_column, sum_columns
 from jaxpsrl.random._functions import log1p
@@ -28,8 +28,9 @@ Maximiser = Callable[[Array], Array]
 
 class Sets(Record, ABC):
     def maximise(self, values: Array) -> Array:
+        sets, values = in_float32((self, values))
         best = settle(fold(jnp.maximum, values, 0))
-        return best + self.maximiser()(settle(values - best))
+        return best + sets.maximiser()(settle(values - best))
 
     @abstractmethod
     def maximiser(self) -> Maximiser:

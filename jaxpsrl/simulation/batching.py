@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxpsrl._arrays import for_runs, map_runs
+from jaxpsrl._arrays import for_runs, in_float32, map_runs
 from jaxpsrl._checks import ROW_TOLERANCE
 from jaxpsrl._record import STATIC, Record
 from jaxpsrl.agents.base import Agent, ChunkAgent, Plan, built_in, update_with_key
@@ -46,7 +46,7 @@ def unwrapped(agent: Agent) -> Agent:
 def batched(agent: Agent, sizes: Sizes) -> Any:
     """An object with `update_runs`, and `plan_runs` or `decide_runs`."""
     agent = unwrapped(agent)
-    return for_runs(agent, 1) if is_native(agent) else Vmapped(agent, sizes)
+    return for_runs(in_float32(agent), 1) if is_native(agent) else Vmapped(agent, sizes)
 
 
 @dataclass(frozen=True, eq=False)

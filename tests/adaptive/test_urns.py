@@ -27,7 +27,7 @@ def draws(kind, prior, counts):
         return urns.move((jnp.zeros(RUNS, int), jnp.full(RUNS, action)), list(bits))
 
     def simulate(urns, number):
-        for_urns, for_moves = split(Stream(jax.random.bits(jax.random.key(0), (2, RUNS))).child(number))
+        for_urns, for_moves = split(Stream(jax.random.bits(jax.random.key(0), (2, RUNS), "uint32")).child(number))
         return jax.lax.scan(visit, urns.renew(for_urns), (jnp.arange(2 * VISITS) % 2, for_moves.bits((2 * VISITS, 2))))
 
     return np.asarray(jax.jit(lambda: jax.lax.scan(simulate, kind.of(rows, 2 * VISITS), jnp.arange(2))[1])())[1, ::2].T

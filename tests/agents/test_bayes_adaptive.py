@@ -23,7 +23,7 @@ def decisions(agent, prior, episodes, runs=16):
     agent = agent.prepare(prior, episodes)
     state = agent.init(Task.of(prior, episodes))
     chunk = for_runs(agent, 1), for_runs(state, runs), np.int32(0), np.zeros(runs, np.int32)
-    stream = Stream(jax.random.bits(jax.random.key(0), (2, runs)))
+    stream = Stream(jax.random.bits(jax.random.key(0), (2, runs), "uint32"))
     return jax.tree.map(np.transpose, jax.jit(BAMCP.decide_runs)(*chunk, stream))
 
 
