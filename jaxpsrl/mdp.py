@@ -115,9 +115,8 @@ class MDP(Record, Sized):
 
     def exact_rewards(self) -> np.ndarray:
         """On the host: the mean rewards in float64."""
-        return np.asarray(self.rewards, float) + np.asarray(
-            0 if self.reward_residuals is None else self.reward_residuals
-        )
+        residuals = 0 if self.reward_residuals is None else self.reward_residuals
+        return np.asarray(self.rewards, float) + np.asarray(residuals)
 
 
 @dataclass(frozen=True, eq=False)

@@ -69,6 +69,8 @@ class Dynamics(Record):
 
     def expect_change(self, values: Array) -> Array:
         """`expect` less the present state's value. Subtracting first keeps the digits, however large the values are."""
+        if self.successors is None and values.shape[1] == 1 and len(values) >= MATRIX_STATES:
+            return settle(_matmul(self.probabilities[..., 0], settle(values[None] - values[:, None])).swapaxes(0, 1))
         after, here = by_column(values, self.successors), values[:, None]
         return settle(sum_columns(lambda p, v, own: p * (v - own), self.probabilities, after, here).swapaxes(0, 1))
 

@@ -17,7 +17,7 @@ from jaxpsrl.planning.dynamics import Dynamics
 from jaxpsrl.planning.models import BLOCK, centre, optimise, policy_values
 from jaxpsrl.random._stream import Key, Stream, as_stream
 
-FINE_BLOCK = 16  # its values are rounded to about 1e-6 of the rewards' range
+FINE_BLOCK = 32  # its values are rounded to about 2e-6 of the rewards' range
 
 
 @dataclass(frozen=True, eq=False)
