@@ -18,7 +18,8 @@ from jaxpsrl.planning.dynamics import Dynamics
 
 ROW_STATES = 64  # from here on, the sum along one row of a table vectorises
 REUSE_HORIZON, REUSE_STATES = 16, 13  # below these, looking for a backup to reuse costs more than it saves
-REUSE_TIES = 128  # the errors of all of an episode's reused backups add up to no more than so many ties
+REUSE_ERROR = 2e-4  # in reward ranges: the most that all of an episode's reused backups may change its values
+REUSE_GROWTH = 1e-3  # a value that grows by more than this share of itself is still spreading, however tiny it is
 
 
 class Stage(NamedTuple):
@@ -90,7 +91,9 @@ def maximise(
 
     def check(best: Array, level: Sum, number: Array) -> _Reusable:
         new, q, rise = back_up(best, level, number)
-        changed = abs(new - best) > ties.slack(new) * min(1, REUSE_TIES / steady_for)
+        # Two states may change in opposite ways, and every remaining stage would repeat that.
+        allowed = REUSE_ERROR * ties.reward_range / (2 * steady_for)
+        changed = abs(new - best) > jnp.minimum(allowed, REUSE_GROWTH * abs(new))
         return _Reusable(new, q, rise, settle(changed.astype(jnp.int32)).sum(dtype=jnp.int32))
 
     def step(carry: tuple[Array, Sum, Any], number: Array) -> tuple[tuple[Array, Sum, Any], tuple[Array, ...]]:

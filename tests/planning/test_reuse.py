@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from reference import induct, random_model
 
-from jaxpsrl.planning.backup import REUSE_TIES, bellman, maximise, stages_of
-from jaxpsrl.planning.choice import TIE_TOLERANCE, WIDEST_SPREAD, Ties
+from jaxpsrl.planning.backup import REUSE_ERROR, bellman, maximise, stages_of
+from jaxpsrl.planning.choice import Ties
 from jaxpsrl.planning.dynamics import Dynamics
 from jaxpsrl.simulation.programs import CPU_OPTIONS, as_one_kernel
 
@@ -41,7 +41,7 @@ def plan(p, r, spoilt):
 def test_q_is_right_to_the_stated_error_over_the_whole_episode(seed, successors, spoilt):
     p, r = map(np.float32, random_model(seed, STATES, 2, successors=successors))
     q, expected = plan(p, r, spoilt), induct(p, r, HORIZON)[0]
-    np.testing.assert_allclose(q, expected, atol=REUSE_TIES * TIE_TOLERANCE * WIDEST_SPREAD, rtol=0)
+    np.testing.assert_allclose(q, expected, atol=REUSE_ERROR, rtol=0)
     chosen = induct(p, r, HORIZON, np.eye(2)[q.argmax(-1)])[1]
     np.testing.assert_allclose(chosen, expected[0].max(-1), rtol=1e-6)
 
