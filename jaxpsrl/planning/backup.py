@@ -79,10 +79,8 @@ def maximise(
         level_by: which state's value is the level. The least keeps the digits of values that are tiny beside others.
     """
     states, runs = last.shape
-    # Only one run inside one kernel can branch cheaply.
-    reuses = (
-        runs == 1 and in_one_kernel.value and states >= REUSE_STATES and steady_for and len(stages) >= REUSE_HORIZON
-    )
+    can_branch = runs == 1 and in_one_kernel.value  # anywhere else a branch is dear
+    reuses = can_branch and steady_for > 0 and states >= REUSE_STATES and len(stages) >= REUSE_HORIZON
 
     def back_up(best: Array, level: Sum, number: Array) -> tuple[Array, Array, Array]:
         values, rise = _relative(best.reshape(states, runs), level_by, len(stages))
