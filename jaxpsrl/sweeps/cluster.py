@@ -29,7 +29,7 @@ class Machine:
         self.width, self.software = functools.cache(self._width), functools.cache(lambda: self._ask(_software))
 
     def _width(self, request: Request, runs: int) -> int:
-        job = request.agent, request.problem.sizes, runs, request.columns
+        job = request.agent, request.problem.sizes, runs, request.columns, request.state
         return self._ask(functools.partial(chunks.chunk_width, *job))
 
     def _ask(self, question: Callable[[], Any]) -> Any:

@@ -10,6 +10,7 @@ import pytest
 import jaxpsrl as jp
 from jaxpsrl import _machine
 from jaxpsrl.simulation.simulate import Request
+from jaxpsrl.sweeps.cluster import Machine
 
 FAMILY = jp.priors.mixture([jp.envs.garnet(6, 2, 6, 3, seed) for seed in range(40)])
 
@@ -81,3 +82,8 @@ def test_a_large_state_narrows_the_chunk_or_is_refused(monkeypatch):
     assert request(Hoarder(2**24), arms).width == 4 < request(Hoarder(1), arms).width
     with pytest.raises(ValueError, match=r"needs about \d+ GiB; this process may use 4\.0"):
         request(Hoarder(2**30), arms)
+
+
+def test_a_sweep_narrows_its_chunks_as_simulate_does():
+    heavy = request(Hoarder(2**24), jp.envs.bernoulli_bandit([0.5]))
+    assert Machine().width(heavy, heavy.runs) == heavy.width == 4
