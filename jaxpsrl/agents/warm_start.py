@@ -1,7 +1,7 @@
 """Starting an agent from a user's logged transitions."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -31,9 +31,16 @@ class WarmStart(Agent):
         arrays = {name: _checks.real_array(name, value) for name, value in vars(self.log).items()}
         object.__setattr__(self, "log", Trajectory(**arrays))
         columns = [arrays[name] for name in sorted(arrays)]
-        if all(x.ndim == 1 and x.shape == columns[0].shape for x in columns):
-            # Sorted, a flat log teaches the same in any order, even to an agent that weighs later steps more.
-            object.__setattr__(self, "order", (jnp if _checks.is_traced(columns) else np).lexsort(columns))
+        is_flat = all(x.ndim == 1 and x.shape == columns[0].shape for x in columns)
+        # Sorted, a flat log teaches the same in any order, even to an agent that weighs later steps more.
+        numpy = jnp if _checks.is_traced(columns) else np
+        object.__setattr__(self, "order", numpy.lexsort(columns) if is_flat else None)
+
+    def replace(self, **changes: Any) -> Self:
+        new = super().replace(**changes)
+        if "log" in changes:  # the order follows from it
+            new.__post_init__()
+        return new
 
     def check(self, problem: MDP | Prior) -> None:
         self.agent.check(problem)

@@ -89,3 +89,10 @@ def test_a_flat_log_is_refused_where_its_order_would_give_the_stages():
         jp.simulate(agents.WarmStart(agents.PSRL(), random_steps(6)), jp.envs.deep_sea(6), episodes=1)
     with pytest.raises(ValueError, match="whole episodes of 20 steps"):
         jp.simulate(agents.WarmStart(agents.OptimisticQLearning(), random_steps(20)), RIVER, episodes=1)
+
+
+@pytest.mark.parametrize("shape", [(40,), (2, 20)])
+def test_a_replaced_log_is_learned_whole(shape):
+    log = jax.tree.map(lambda x: x.reshape(shape), random_steps(40))
+    agent = agents.WarmStart(agents.UCRL2(), random_steps(5)).replace(log=log)
+    assert agent.init(agents.Task.of(RIVER, 1)).moves.sum() == 40
