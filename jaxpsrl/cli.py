@@ -7,14 +7,19 @@ import re
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Annotated
 
 import jax
 import typer
 from typer import Argument, Option
 
-from jaxpsrl.sweeps import catalogue, config, releases, tasks
+from jaxpsrl.sweeps import config, imports, releases, tasks
 from jaxpsrl.sweeps import report as reports
+from jaxpsrl.sweeps.catalogue import Catalogue
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 app = typer.Typer(
     help="Run and report sweeps of Bayesian reinforcement learning agents.",
@@ -23,6 +28,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+Imports = Annotated[
+    list[str] | None,
+    Option("--import", metavar="MODULE", help="Import a module, so that MODULE.NAME is a kind. Repeat for more."),
+]
 
 
 @app.command()
@@ -35,6 +44,7 @@ def run(
         list[str] | None,
         Option(metavar="KIND", help="Such as chain:size=10, mine.npz:horizon=20 or FrozenLake-v1:horizon=100."),
     ] = None,
+    import_: Imports = None,
     episodes: Annotated[float | None, Option(metavar="N", help="The length of each run.")] = None,
     runs: Annotated[float | None, Option(metavar="N", help="Independent runs; 1024 by default.")] = None,
     seed: Annotated[int | None, Option(help="0 by default.")] = None,
@@ -47,25 +57,34 @@ def run(
     cache: Annotated[bool, Option(help="Keep compiled programs on disk.")] = True,
 ) -> None:
     """Run a sweep, or resume or extend it, and print its summary."""
-    if shard is not None and not re.fullmatch(r"\d+/\d+", shard):
-        raise typer.BadParameter(f"Write I/N, such as 3/8, not {shard!r}.", param_hint="--shard")
+    share = None if shard is None else _parsed_shard(shard)
     if cache:
         _use_compilation_cache()
-    flags: dict[str, Any] = {"episodes": episodes, "runs": runs, "seed": seed, "threshold": threshold, "stop": stop}
-    flags |= {"out": out and out.expanduser(), "checkpoint_seconds": checkpoint_seconds}
-    flags |= {group: config.from_flags(group, x) for group, x in [("agents", agent), ("problems", problem)] if x}
-    settings = (config.read(file) if file else {}) | {key: x for key, x in flags.items() if x is not None}
-    study, options = config.study(settings)
-    with _client(scheduler) as client:
-        played = study.run(**options, client=client, shard=shard and tuple(map(int, shard.split("/"))))  # type: ignore[arg-type]
+    modules = imports.import_modules(import_ or [])
+    catalogue = Catalogue(modules)
+    flags = {
+        "agents": config.from_flags("agents", agent, catalogue) if agent else None,
+        "problems": config.from_flags("problems", problem, catalogue) if problem else None,
+        "episodes": episodes,
+        "runs": runs,
+        "seed": seed,
+        "threshold": threshold,
+        "stop": stop,
+        "out": out and out.expanduser(),
+        "checkpoint_seconds": checkpoint_seconds,
+    }
+    settings = config.read(file, catalogue) if file else {}
+    study, options = config.study(settings | {key: x for key, x in flags.items() if x is not None})
+    with _client(scheduler, modules) as client:
+        played = study.run(**options, client=client, shard=share)
     if not shard:
         print(reports.text(reports.table(played)))
 
 
 @app.command(name="list")
-def list_kinds() -> None:
+def list_kinds(import_: Imports = None) -> None:
     """List the agents, environments and priors, with their parameters."""
-    print(catalogue.listing())
+    print(Catalogue(imports.import_modules(import_ or [])).listing())
 
 
 @app.command()
@@ -94,15 +113,22 @@ def main() -> None:
         sys.exit("\n".join([f"Error: {error}", *getattr(error, "__notes__", [])]))
 
 
+def _parsed_shard(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d+)/(\d+)", text)):
+        raise typer.BadParameter(f"Write I/N, such as 3/8, not {text!r}.", param_hint="--shard")
+    return int(match[1]), int(match[2])
+
+
 def _use_compilation_cache() -> None:
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     jax.config.update("jax_compilation_cache_dir", os.environ.get("JAX_COMPILATION_CACHE_DIR", str(home / "jaxpsrl")))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-def _client(scheduler: str | None) -> Any:
+def _client(scheduler: str | None, modules: list[ModuleType]) -> "contextlib.AbstractContextManager[Client | None]":
     if scheduler is None:
         return contextlib.nullcontext()
     from distributed import Client
 
+    imports.send_to_workers(modules)
     return Client(scheduler)

@@ -3,15 +3,14 @@
 import functools
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from jaxpsrl.simulation.runner import spans
 from jaxpsrl.sweeps import manifest as manifests
 from jaxpsrl.sweeps import specification
-from jaxpsrl.sweeps.manifest import Cell, Manifest
-from jaxpsrl.sweeps.pieces import Name, Shelf
+from jaxpsrl.sweeps.manifest import Cell, Manifest, RunSet
+from jaxpsrl.sweeps.snapshots import FileName, Store
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class Archive:
     folder: Path
     manifest: Manifest
 
-    def narrowed(self, **fields: Any) -> "Archive":
+    def narrowed(self, **fields: object) -> "Archive":
         """With other `agents`, `problems`, `runs` or `record`."""
         return Archive(self.folder, self.manifest | fields)
 
@@ -29,10 +28,10 @@ class Archive:
     def releases(self) -> list[str]:
         """The releases whose draws it may hold. Only those up to 0.2.0 ever added to another's."""
         listed = manifests.releases(self.manifest)
-        # The manifest also lists a release that played nothing. A checkpoint tells which one played its piece.
+        # The manifest also lists a release that played nothing. A checkpoint tells which one played its snapshot.
         for release in listed if len(listed) > 1 else ():
-            shelves = (Shelf(self.folder, series["folder"], release) for series in self.manifest["series"])
-            if all(shelf.has_checkpoint(name) for shelf in shelves for name in shelf.every_name()):
+            stores = (Store(self.folder, run_set["folder"], release) for run_set in self.manifest["series"])
+            if all(store.has_checkpoint(name) for store in stores for name in store.every_name()):
                 return [release]
         return listed
 
@@ -41,18 +40,18 @@ class Archive:
         return "+".join(self.releases)
 
     @functools.cached_property
-    def pieces(self) -> dict[Cell, list[Name]]:
-        """Those of each cell's current series."""
-        current = manifests.latest_series(self.manifest)
-        return {cell: Shelf(self.folder, series["folder"]).every_name() for cell, series in current.items()}
+    def snapshots(self) -> dict[Cell, list[FileName]]:
+        """Those of each cell's current run set."""
+        current = manifests.current_run_sets(self.manifest)
+        return {cell: Store(self.folder, run_set["folder"]).every_name() for cell, run_set in current.items()}
 
     def extent(self) -> tuple[int, int]:
         """The most runs and the most episodes that any cell has."""
-        names = [name for names in self.pieces.values() for name in names]
+        names = [name for names in self.snapshots.values() for name in names]
         return max((name.stop for name in names), default=0), max((name.done for name in names), default=0)
 
-    def holds(self, asked: Manifest, served: dict[Cell, dict[str, Any]]) -> bool:
-        """Whether these series have all that is asked, so that there is nothing to play."""
+    def holds(self, asked: Manifest, served: dict[Cell, RunSet]) -> bool:
+        """Whether these run sets have all that is asked, so that there is nothing to play."""
         stored = self.manifest
         for kind in "agents", "problems":
             for label, entry in asked[kind].items():
@@ -62,17 +61,17 @@ class Archive:
         for cell in manifests.cells(asked):
             if cell not in served:
                 return False
-            shelf = Shelf(self.folder, served[cell]["folder"])
-            if not all(shelf.holds(span, wanted) for span in spans(asked["runs"], served[cell]["width"])):
+            store = Store(self.folder, served[cell]["folder"])
+            if not all(store.holds(span, wanted) for span in spans(asked["runs"], served[cell]["width"])):
                 return False
         return True
 
     def covers(self, other: "Archive") -> bool:
         """Whether it has played every run of the other's, at least as far."""
-        for cell, names in other.pieces.items():
+        for cell, names in other.snapshots.items():
             for done in {name.done for name in names}:
                 runs = max(name.stop for name in names if name.done == done)
-                if _runs_reaching(self.pieces.get(cell, []), done) < runs:
+                if _runs_reaching(self.snapshots.get(cell, []), done) < runs:
                     return False
         return True
 
@@ -85,13 +84,13 @@ class Archive:
         if self.extent()[1] >= record[-1]:
             return record[-1]
         reached: list[int] = []
-        for names in self.pieces.values():
+        for names in self.snapshots.values():
             reached += {name.first: name.done for name in sorted(names, key=lambda name: name.done)}.values()
         slowest = min(reached, default=0)
         return max((episode for episode in record if episode <= slowest), default=record[-1])
 
 
-def _runs_reaching(names: list[Name], episode: int) -> int:
+def _runs_reaching(names: list[FileName], episode: int) -> int:
     """How many runs, from the first and with no gap, have been played to this episode."""
     runs = 0
     for name in sorted(names):

@@ -1,43 +1,61 @@
-"""Playing legs on a Dask cluster. Only the client touches the folder, so the machines need no shared disk."""
+"""Playing segments on a Dask cluster. Only the client touches the folder, so the machines need no shared disk."""
 
 import functools
 import itertools
+import pickle
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import jaxlib
 from tqdm import tqdm
 
 from jaxpsrl.simulation import chunks
+from jaxpsrl.simulation.identity import identity
 from jaxpsrl.simulation.runner import Player
 from jaxpsrl.simulation.simulate import Request
 from jaxpsrl.sweeps import checkpoints
-from jaxpsrl.sweeps.legs import Chunk, Leg
+from jaxpsrl.sweeps.manifest import RunSet, cell_of
+from jaxpsrl.sweeps.segments import Chunk, Segment
+from jaxpsrl.sweeps.snapshots import FileName, Snapshot
 from jaxpsrl.sweeps.tasks import Shared, Task, Tasks
 
-SPARE_LEGS = 256  # waiting for a thread, so that an adaptive cluster sees a reason to grow
+if TYPE_CHECKING:
+    from distributed import Client
+
+T = TypeVar("T")
+
+SPARE_SEGMENTS = 256  # waiting for a thread, so that an adaptive cluster sees a reason to grow
+
+_checked_traces: set[str] = set()
+"""On a worker: the programs that its own code is known to trace to."""
 
 
 class Machine:
     """Where runs are played: here, or on a client's workers, which may have another kind of device."""
 
-    def __init__(self, client: Any = None) -> None:
+    def __init__(self, client: "Client | None" = None) -> None:
         if client is not None and not hasattr(client, "nthreads"):
             raise TypeError(f"client must be a distributed.Client, such as Client(address), not {client!r:.60}.")
         self.client = client
-        self.width, self.software = functools.cache(self._width), functools.cache(lambda: self._ask(_software))
+        self.width = functools.cache(self._width)
+        self.software = functools.cache(lambda: self._ask(_software))
 
     def _width(self, request: Request, runs: int) -> int:
         job = request.agent, request.problem.sizes, runs, request.columns, request.state
         return self._ask(functools.partial(chunks.chunk_width, *job))
 
-    def _ask(self, question: Callable[[], Any]) -> Any:
+    def _ask(self, question: Callable[[], T]) -> T:
         if self.client is None:
             return question()
         tasks = Tasks(self.client)
-        tasks.submit(Task(functools.partial(_in_release, checkpoints.release(), question)))
+        tasks.submit(Task(functools.partial(_in_release, checkpoints.release(), _portable(question))))
         return tasks.next_finished()[1]
+
+
+def tracer() -> dict[str, str | bool]:
+    """What can change a trace, besides the code."""
+    return {"jax": jax.__version__, "jax_enable_x64": jax.config.read("jax_enable_x64")}
 
 
 def _software() -> dict[str, str]:
@@ -45,36 +63,64 @@ def _software() -> dict[str, str]:
     return versions | {"device": jax.local_devices()[0].device_kind}
 
 
-def _in_release(release: str, function: Callable[..., Any], *arguments: Any) -> Any:
+def _in_release(release: str, function: Callable[..., T], *arguments: object) -> T:
     """Every task checks, since a worker may join at any time."""
     if checkpoints.release() != release:
         raise ValueError(f"A Dask worker has jaxpsrl {checkpoints.release()}. Install {release} there, as here.")
     return function(*arguments)
 
 
-def run_all(client: Any, cells: Iterable[tuple[Callable[[], Player], list[Chunk]]], bar: tqdm) -> None:
-    def every_chunk() -> Iterator[tuple[Shared, Chunk]]:
-        for make_player, missing in cells:
-            yield from zip(itertools.repeat(Shared(make_player)), missing)
+def _portable(function: Callable[[], T]) -> Callable[[], T]:
+    """Dask tries plain pickle first, which only names a module, even one that cloudpickle was told to send whole."""
+    import cloudpickle  # type: ignore[import-untyped]
 
-    def submit(player: Shared, chunk: Chunk, leg: Leg) -> None:
-        # In a partial, Dask does not take the leg apart. Chunks that have begun go first, to keep few in memory.
-        play = functools.partial(_in_release, checkpoints.release(), leg.play)
-        tasks.submit(task := Task(play, player, priority=int(bool(leg.before))))
-        playing[task] = player, chunk, leg.before.name.done if leg.before else 0
+    return functools.partial(_call_pickled, cloudpickle.dumps(function))
 
-    playing: dict[Task, tuple[Shared, Chunk, int]] = {}
-    waiting, tasks = every_chunk(), Tasks(client)
+
+def _call_pickled(function: bytes) -> Any:
+    return pickle.loads(function)()
+
+
+def _play_checked(run_set: RunSet, segment: Segment, player: Player) -> tuple[Snapshot, FileName | None]:
+    """A worker may have imported another version of the user's modules than the client has."""
+    if (trace := run_set.get("trace")) and trace not in _checked_traces:
+        if identity(player.job.agent, player.job.problem) != trace:
+            agent, problem = cell_of(run_set)
+            raise ValueError(
+                f"On a Dask worker, agent {agent!r} on problem {problem!r} traces to another program than here. "
+                f"Restart the workers with the same code, and with {run_set['traced_with']}; that one has {tracer()}."
+            )
+        _checked_traces.add(trace)
+    return segment.play(player)
+
+
+def run_all(client: "Client", cells: Iterable[tuple[Request, RunSet, list[Chunk]]], bar: tqdm) -> None:
+    def every_chunk() -> Iterator[tuple[Shared, RunSet, Chunk]]:
+        for request, run_set, missing in cells:
+            player = Shared(_portable(functools.partial(request.player, run_set["width"])))
+            yield from ((player, run_set, chunk) for chunk in missing)
+
+    def submit(player: Shared, run_set: RunSet, chunk: Chunk, segment: Segment) -> None:
+        # In a partial, Dask does not take the segment apart. Chunks that have begun go first, to keep few in memory.
+        play = functools.partial(_in_release, checkpoints.release(), _play_checked, run_set, segment)
+        task = Task(play, player, priority=1 if segment.before else 0)
+        tasks.submit(task)
+        playing[task] = player, run_set, chunk, segment.before.name.done if segment.before else 0
+
+    playing: dict[Task, tuple[Shared, RunSet, Chunk, int]] = {}
+    waiting = every_chunk()
+    tasks = Tasks(client)
     try:
         while True:
-            for player, chunk in itertools.islice(waiting, max(0, tasks.threads + SPARE_LEGS - len(playing))):
-                submit(player, chunk, chunk.first_leg())
+            room = max(0, tasks.threads + SPARE_SEGMENTS - len(playing))
+            for player, run_set, chunk in itertools.islice(waiting, room):
+                submit(player, run_set, chunk, chunk.first_segment())
             if not playing:
                 return
-            task, (piece, continued) = tasks.next_finished()
-            player, chunk, began = playing.pop(task)
-            bar.update((piece.name.done - began) * len(chunk.span))
-            if leg := chunk.store(piece, continued):
-                submit(player, chunk, leg)
+            task, (snapshot, continued) = tasks.next_finished()
+            player, run_set, chunk, began = playing.pop(task)
+            bar.update((snapshot.name.done - began) * len(chunk.span))
+            if segment := chunk.save(snapshot, continued):
+                submit(player, run_set, chunk, segment)
     finally:
         tasks.release()

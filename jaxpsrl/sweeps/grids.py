@@ -7,7 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxpsrl.agents import Agent
+from jaxpsrl.mdp import MDP
+from jaxpsrl.priors import Prior
 from jaxpsrl.sweeps.names import call
+
+Setting = dict[str, float | str]
 
 RESERVED = ("agent", "problem", "run", "episode", "regret", "reward", "realised_regret", "imagined", "learning_time")
 
@@ -16,18 +21,18 @@ RESERVED = ("agent", "problem", "run", "episode", "regret", "reward", "realised_
 class Grid:
     """What `grid` returns: each setting of the parameters, with what was built from it."""
 
-    points: list[tuple[dict[str, Any], Any]]
+    points: list[tuple[Setting, Agent | MDP | Prior]]
 
 
 class Entry(NamedTuple):
     """An agent or a problem, under the user's `name`. If that names a grid, `setting` is its place there."""
 
     name: str
-    setting: dict[str, Any]
+    setting: Setting
     value: Any
 
 
-def grid(build: Callable[..., Any], /, **axes: Iterable[Any]) -> Grid:
+def grid(build: Callable[..., Agent | MDP | Prior], /, **axes: Iterable[float | str]) -> Grid:
     """`build(**setting)` for every combination of the values, to stand for an agent or a problem in `sweep`.
 
     Each parameter becomes a dimension of the result, so its values must be numbers or strings.
@@ -58,7 +63,7 @@ def entries(kind: str, named: Mapping[str, Any]) -> dict[str, Entry]:
     return found
 
 
-def _checked_axis(name: str, axis: Any) -> list[Any]:
+def _checked_axis(name: str, axis: Any) -> list[float | str]:
     if name in RESERVED:
         raise ValueError(f"A grid's parameter cannot be called {name!r}: the result has that name already.")
     array = np.asarray(axis)
@@ -67,5 +72,5 @@ def _checked_axis(name: str, axis: Any) -> list[Any]:
     return [x.item() if hasattr(x, "item") else x for x in axis]
 
 
-def _text(value: Any) -> str:
+def _text(value: float | str) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)

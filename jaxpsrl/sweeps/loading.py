@@ -17,8 +17,8 @@ from jaxpsrl.simulation.runner import spans
 from jaxpsrl.sweeps import manifest as manifests
 from jaxpsrl.sweeps import releases
 from jaxpsrl.sweeps.archive import Archive
-from jaxpsrl.sweeps.manifest import Manifest
-from jaxpsrl.sweeps.pieces import Piece, Shelf
+from jaxpsrl.sweeps.manifest import Manifest, RunSet
+from jaxpsrl.sweeps.snapshots import Snapshot, Store
 
 REMEDY = "Take fewer episodes with record= or runs with runs=, or give grids no dimensions with flat=True."
 MOST_PADDED_BYTES = 2**28
@@ -51,7 +51,8 @@ def load(
 
 def read(archive: Archive, flat: bool, record: list[int] | None = None, runs: int | None = None) -> xr.Dataset:
     """These episodes and runs, or by default all that are there. An unfinished request never locks out the rest."""
-    manifest, finished = archive.manifest, archive.manifest.get("finished")
+    manifest = archive.manifest
+    finished = manifest.get("finished")
     given = {key: x for key, x in {"record": record, "runs": runs}.items() if x is not None}
     size = {"record": manifest["record"], "runs": manifest["runs"]}
 
@@ -60,14 +61,16 @@ def read(archive: Archive, flat: bool, record: list[int] | None = None, runs: in
 
     if finished or needed() > MOST_PADDED_BYTES:
         # Leave out what was asked for and never begun.
-        least, (begun, reached) = finished or {"runs": 1, "record": size["record"][:1]}, archive.extent()
+        least = finished or {"runs": 1, "record": size["record"][:1]}
+        begun, reached = archive.extent()
         # Learning times are censored at the last episode that is read, so the runs must have reached it.
         has_times = finished and manifest["threshold"] is not None
         last = least["record"][-1] if has_times else max(reached, least["record"][-1])
         size = {"record": [x for x in size["record"] if x <= last], "runs": max(begun, least["runs"])}
         size["runs"] = min(size["runs"], manifest["runs"])
 
-    whole, room = size | given, SHARE_OF_MEMORY * _machine.memory()
+    whole = size | given
+    room = SHARE_OF_MEMORY * _machine.memory()
     if needed() > room and finished:
         size = finished
     elif needed() > room and size["runs"] < manifest["runs"]:
@@ -87,21 +90,24 @@ def dataset(archive: Archive, flat: bool, episodes: list[int] | None = None) -> 
     """The agents, problems and runs that the manifest names, at these of its episodes or at all."""
     manifest: Manifest = archive.manifest | {"record": episodes or archive.manifest["record"]}
     require_room(manifest, flat)
-    record, runs, (agents, problems) = np.array(manifest["record"]), manifest["runs"], _layout(manifest, flat)
+    record = np.array(manifest["record"])
+    runs = manifest["runs"]
+    agents, problems = _layout(manifest, flat)
     cells = agents.size, problems.size, runs
     arrays = {name: np.full((*cells, len(record)), np.nan) for name in ["regret", "reward", *manifest["keep"]]}
     if manifest["threshold"] is not None:
         arrays["learning_time"] = np.full(cells, np.nan)
-    for (agent, problem), series in manifests.latest_series(manifest).items():
+    for (agent, problem), run_set in manifests.current_run_sets(manifest).items():
         rows, columns = np.flatnonzero(agents.values == agent), np.flatnonzero(problems.values == problem)
         if not (rows.size and columns.size):
             continue
         first, *repeats = itertools.product(rows, columns)
-        _fill({name: x[first] for name, x in arrays.items()}, archive, series, record)
+        _fill({name: x[first] for name, x in arrays.items()}, archive, run_set, record)
         for x, repeat in itertools.product(arrays.values(), repeats):
             x[repeat] = x[first]
 
-    dims, shape = (*agents.dims, *problems.dims, "run", "episode"), (*agents.shape, *problems.shape)
+    dims = (*agents.dims, *problems.dims, "run", "episode")
+    shape = (*agents.shape, *problems.shape)
     variables = {name: (dims[: len(shape) + x.ndim - 2], x.reshape(*shape, *x.shape[2:])) for name, x in arrays.items()}
     coords: dict[Any, Any] = {**agents.coords, **problems.coords, "run": np.arange(runs), "episode": record}
     coords |= {f"{labels.dims[0]}_label": labels for labels in (agents, problems) if labels.ndim > 1}
@@ -109,27 +115,30 @@ def dataset(archive: Archive, flat: bool, episodes: list[int] | None = None) -> 
     return result.transpose("agent", "problem", ...)
 
 
-def _fill(arrays: dict[str, np.ndarray], archive: Archive, series: dict[str, Any], record: np.ndarray) -> None:
-    """Each run from its fullest piece, which is written last. Others fill its gaps if the same software played them."""
-    shelf, recorded = Shelf(archive.folder, series["folder"]), np.array(archive.manifest["record"])
+def _fill(arrays: dict[str, np.ndarray], archive: Archive, run_set: RunSet, record: np.ndarray) -> None:
+    """Each run from its fullest snapshot, written last. Others fill its gaps if the same software played them."""
+    store = Store(archive.folder, run_set["folder"])
+    recorded = np.array(archive.manifest["record"])
     may_differ = len(archive.manifest["software"]) > 1
 
-    def fullness(piece: Piece) -> tuple[int, int, int]:
+    def fullness(snapshot: Snapshot) -> tuple[int, int, int]:
         # Of all that was recorded, so that a run is the same whichever episodes are read.
-        held = recorded[piece.holds(recorded)]
-        return held.max(initial=0), len(held), piece.name.stop
+        held = recorded[snapshot.holds(recorded)]
+        return held.max(initial=0), len(held), snapshot.name.stop
 
-    for span in spans(len(arrays["regret"]), series["width"]):
-        for piece in sorted(shelf.read(span.start), key=fullness, reverse=True)[::-1]:
-            stored, held = piece.arrays(), piece.holds(record)
-            runs = slice(span.start, min(piece.name.stop, span.stop))
-            rows, count = np.searchsorted(stored["episode"], record[held]), runs.stop - runs.start
+    for span in spans(len(arrays["regret"]), run_set["width"]):
+        for snapshot in sorted(store.read(span.start), key=fullness, reverse=True)[::-1]:
+            stored = snapshot.arrays()
+            held = snapshot.holds(record)
+            runs = slice(span.start, min(snapshot.name.stop, span.stop))
+            rows = np.searchsorted(stored["episode"], record[held])
+            count = runs.stop - runs.start
             for name, array in arrays.items():
                 if may_differ:
                     array[runs] = np.nan
                 if name != "learning_time":
                     array[runs, slice(None) if held.all() else held] = stored[name][rows, :count].T
-                elif piece.name.done >= record[-1]:  # before that, only the quick learners are known
+                elif snapshot.name.done >= record[-1]:  # before that, only the quick learners are known
                     array[runs] = censored(stored[name][:count], record[-1])
 
 

@@ -7,13 +7,13 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from filelock import FileLock
 
 from jaxpsrl.simulation.simulate import EVERY_EPISODE_UNTIL, default_record
 from jaxpsrl.sweeps import files
-from jaxpsrl.sweeps.specification import common_fields, difference, digest
+from jaxpsrl.sweeps.specification import Json, common_fields, difference, digest
 
 FORMAT = 1
 FILE = "manifest.json"
@@ -23,6 +23,19 @@ SHARED = ("seed", "keep", "threshold", "stop")
 Manifest = dict[str, Any]
 Cell = tuple[str, str]
 """The labels of an agent and a problem."""
+
+
+class RunSet(TypedDict):
+    """An agent's runs on a problem, all played by one program. The manifest lists them under "series"."""
+
+    agent: str
+    problem: str
+    folder: str
+    width: int
+    runs: int
+    episodes: int
+    trace: str  # this and the next are missing from the folders of releases up to 0.3.0
+    traced_with: dict[str, str | bool]
 
 
 def read(folder: Path) -> Manifest | None:
@@ -64,7 +77,7 @@ def update(folder: Path, change: Callable[[Manifest | None], Manifest]) -> Manif
 def require_same_sweep(folder: Path, stored: Manifest, asked: Manifest, other_release: bool = False) -> None:
     """Refuse a request that means something else by what is stored."""
 
-    def require_same(what: str, old: Any, value: Any, remedy: str) -> None:
+    def require_same(what: str, old: Json, value: Json, remedy: str) -> None:
         if other_release:  # its classes may have had other fields
             old, value = common_fields(old, value), common_fields(value, old)
         if old != value:
@@ -73,7 +86,8 @@ def require_same_sweep(folder: Path, stored: Manifest, asked: Manifest, other_re
     for key in SHARED:
         require_same(key, stored[key], asked[key], "Use another folder.")
     for kind in "agent", "problem":
-        held, remedy = stored[f"{kind}s"], "Use another name or folder."
+        held = stored[f"{kind}s"]
+        remedy = "Use another name or folder."
         axes = {entry["name"]: sorted(entry["setting"]) for entry in held.values()}
         for label, entry in asked[f"{kind}s"].items():
             name, parameters = entry["name"], sorted(entry["setting"])
@@ -83,32 +97,32 @@ def require_same_sweep(folder: Path, stored: Manifest, asked: Manifest, other_re
 
 
 def joined(folder: Path, stored: Manifest | None, asked: Manifest, software: dict[str, str]) -> Manifest:
-    """What the folder holds with the request added, but for its series. A different specification is refused."""
+    """What the folder holds with the request added, but for its run sets. A different specification is refused."""
     new = copy.deepcopy(stored or {"format": FORMAT, "software": [software], **asked, "series": []})
     if software["jaxpsrl"] not in releases(new):
         raise ValueError(f"Release {releases(new)[0]} has just begun a sweep in {folder}. Run this one again.")
     require_same_sweep(folder, new, asked)
     for kind in "agents", "problems":
         new[kind] |= {label: entry for label, entry in asked[kind].items() if label not in new[kind]}
-    new["runs"], new["episodes"] = max(new["runs"], asked["runs"]), max(new["episodes"], asked["episodes"])
+    for key in "runs", "episodes":
+        new[key] = max(new[key], asked[key])
     new["record"] = sorted({*new["record"], *asked["record"]})
     if software not in new["software"]:
         new["software"].append(software)
     return new
 
 
-def finished(stored: Manifest, asked: Manifest, served: list[dict[str, Any]]) -> Manifest:
-    """The manifest once all of a request is there. Only then do the series that served it become the current ones."""
+def finished(stored: Manifest, asked: Manifest, served: list[RunSet]) -> Manifest:
+    """The manifest once all of a request is there. Only then do the run sets that served it become current."""
     before = stored.get("finished", asked)
     record = merged_record(before["record"], asked["record"])
     dropped = {*before["record"], *asked["record"]}.difference(record)
-    series, current = list(stored["series"]), latest_series(stored)
-    for own in served:
-        if current[own["agent"], own["problem"]]["folder"] != own["folder"]:
-            series.append(series.pop([x["folder"] for x in series].index(own["folder"])))
+    current = current_run_sets(stored)
+    promoted = {own["folder"] for own in served} - {run_set["folder"] for run_set in current.values()}
+    run_sets = sorted(stored["series"], key=lambda run_set: run_set["folder"] in promoted)
     return stored | {
         "record": sorted({*stored["record"], *record} - dropped),
-        "series": series,
+        "series": run_sets,
         "finished": {"runs": max(before["runs"], asked["runs"]), "record": record},
     }
 
@@ -128,15 +142,36 @@ def cells(manifest: Manifest) -> list[Cell]:
     return list(itertools.product(manifest["agents"], manifest["problems"]))
 
 
-def new_series(agent: str, problem: str, width: int, runs: int, episodes: int) -> dict[str, Any]:
-    """A series is an agent's runs on a problem, all played by one program."""
-    folder = "_".join([files.slug(agent), files.slug(problem), digest([agent, problem, width, runs, episodes])[:12]])
-    return {"agent": agent, "problem": problem, "folder": folder, "width": width, "runs": runs, "episodes": episodes}
+def new_run_set(
+    cell: Cell, width: int, runs: int, episodes: int, trace: str, traced_with: dict[str, str | bool]
+) -> RunSet:
+    folder = "_".join([*map(files.slug, cell), digest([*cell, width, runs, episodes, trace])[:12]])
+    return RunSet(
+        agent=cell[0],
+        problem=cell[1],
+        folder=folder,
+        width=width,
+        runs=runs,
+        episodes=episodes,
+        trace=trace,
+        traced_with=traced_with,
+    )
 
 
-def latest_series(manifest: Manifest) -> dict[Cell, dict[str, Any]]:
-    """For each agent and problem, the current series."""
-    return {(series["agent"], series["problem"]): series for series in manifest["series"]}
+def cell_of(run_set: RunSet) -> Cell:
+    return run_set["agent"], run_set["problem"]
+
+
+def run_sets_by_cell(manifest: Manifest) -> dict[Cell, list[RunSet]]:
+    """For each agent and problem that has any, its run sets. The last is the current one."""
+    found: dict[Cell, list[RunSet]] = {}
+    for run_set in manifest["series"]:
+        found.setdefault(cell_of(run_set), []).append(run_set)
+    return found
+
+
+def current_run_sets(manifest: Manifest) -> dict[Cell, RunSet]:
+    return {cell_of(run_set): run_set for run_set in manifest["series"]}
 
 
 def _text(manifest: Manifest) -> str:

@@ -4,7 +4,9 @@ import contextlib
 import difflib
 import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 def require_known(what: str, given: Iterable[str], valid: Collection[str]) -> None:
@@ -26,9 +28,10 @@ def noting(place: str) -> Iterator[None]:
         raise
 
 
-def call(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+def call(function: Callable[..., T], arguments: dict[str, Any]) -> T:
     """`function(**arguments)`, if it has these parameters and needs no others."""
-    name, parameters = getattr(function, "__name__", "the function"), inspect.signature(function).parameters
+    name = getattr(function, "__name__", "the function")
+    parameters = inspect.signature(function).parameters
     named = {key: p for key, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     if not any(p.kind == p.VAR_KEYWORD for p in parameters.values()):
         require_known(f"parameter of {name}", arguments, named)

@@ -37,7 +37,8 @@ def opened(folder: Path, release: str | None) -> Archive:
     by_release = {archive.release: archive for archive in found}
     if release is not None and release not in by_release:
         raise ValueError(f"{folder} has no results of release {release!r}. It has those of {', '.join(by_release)}.")
-    chosen, log = standing(found) if release is None else by_release[release], logging.getLogger("jaxpsrl")
+    chosen = standing(found) if release is None else by_release[release]
+    log = logging.getLogger("jaxpsrl")
     if release is None and (others := [name for name in by_release if name != chosen.release]):
         message = "These are the results of release %s. %s also has those of %s: name the release to read them."
         log.warning(message, chosen.release, folder, ", ".join(others))

@@ -27,7 +27,8 @@ def write(archive: Archive, out: Path, level: float) -> pd.DataFrame:
     """Write the summary and the figures."""
     from matplotlib.figure import Figure
 
-    end, last = archive.last_finished(), archive.manifest["record"][-1]
+    end = archive.last_finished()
+    last = archive.manifest["record"][-1]
     rows = summary(loading.read(archive, flat=True, record=[end]), level=level)
     if end < last <= archive.extent()[1]:  # some runs of a longer request are finished too
         further = summary(loading.read(archive, flat=True, record=[last]), level=level)

@@ -8,7 +8,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -23,12 +23,14 @@ from jaxpsrl.sweeps import checkpoints, cluster, loading, releases
 from jaxpsrl.sweeps import manifest as manifests
 from jaxpsrl.sweeps.archive import Archive
 from jaxpsrl.sweeps.grids import Grid, entries
-from jaxpsrl.sweeps.legs import Chunk
-from jaxpsrl.sweeps.manifest import Cell, Manifest
-from jaxpsrl.sweeps.names import noting
-from jaxpsrl.sweeps.pieces import Shelf
-from jaxpsrl.sweeps.series import plays_alike, serves
-from jaxpsrl.sweeps.specification import RELEASE, describe, difference
+from jaxpsrl.sweeps.manifest import Cell, Manifest, RunSet
+from jaxpsrl.sweeps.programs import Program, naming
+from jaxpsrl.sweeps.segments import Chunk, Device
+from jaxpsrl.sweeps.snapshots import Store
+from jaxpsrl.sweeps.specification import RELEASE, describe_record, difference
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 STORABLE = ("imagined", "realised_regret")
 CHECKPOINT_SECONDS = 10.0
@@ -43,7 +45,7 @@ def sweep(
     runs: int = 1024,
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
     record: Iterable[int] | None = None,
     keep: Iterable[str] | str = (),
     threshold: float | None = None,
@@ -97,10 +99,12 @@ class Study:
         stop: bool = False,
     ) -> None:
         named = {"agents": entries("agent", agents), "problems": entries("problem", problems)}
-        record, keep = (list(x) if isinstance(x, Iterator) else x for x in (record, keep))  # type: ignore[assignment]
+        # Every cell reads these, and an iterator can be read only once.
+        record = list(record) if isinstance(record, Iterator) else record
+        keep = list(keep) if isinstance(keep, Iterator) else keep
         self.requests: dict[Cell, Request] = {}
         for (a, agent), (p, problem) in itertools.product(*(group.items() for group in named.values())):
-            with _naming((a, p)):
+            with naming((a, p)):
                 request = Request(agent.value, problem.value, episodes, runs, seed, record, keep, threshold, stop)
             if request.batch:
                 raise ValueError(f"{p!r} is a batch of MDPs. In a sweep, give each a name of its own, or use a grid.")
@@ -114,7 +118,7 @@ class Study:
         stamp = {RELEASE: checkpoints.release()}
         for kind, group in named.items():
             self.asked[kind] = {
-                label: {"name": name, "setting": setting, "specification": stamp | describe(value)}
+                label: {"name": name, "setting": setting, "specification": stamp | describe_record(value)}
                 for label, (name, setting, value) in group.items()
             }
 
@@ -122,20 +126,27 @@ class Study:
         self,
         out: str | os.PathLike[str],
         *,
-        client: Any = None,
+        client: "Client | None" = None,
         shard: tuple[int, int] | None = None,
         checkpoint_seconds: float = CHECKPOINT_SECONDS,
         progress: bool | None = None,
     ) -> Archive:
         """Play what the folder lacks. Returns the part of it that this request covers."""
-        folder, share = Path(out).expanduser(), _checked_shard(shard)
+        folder = Path(out).expanduser()
+        share = _checked_shard(shard)
         seconds = float(_checks.bounded("checkpoint_seconds", checkpoint_seconds, least=0))
-        machine, found = cluster.Machine(client), releases.archives(folder)
-        own, record = releases.own_folder(folder, found), self.asked["record"]
+        machine = cluster.Machine(client)
+        # Made for each call, since the code or what it reads may have changed since the last.
+        programs = {cell: Program(cell, request) for cell, request in self.requests.items()}
+        found = releases.archives(folder)
+        own = releases.own_folder(folder, found)
+        record = self.asked["record"]
         if found and (standing := releases.standing(found)).folder != own:
             manifests.require_same_sweep(folder, standing.manifest, self.asked, other_release=True)
-            has_own = any(x.folder == own and "finished" in x.manifest and self._finished_in(x) for x in found)
-            if not has_own and (whole := self._finished_in(standing)):
+            has_own = any(
+                x.folder == own and "finished" in x.manifest and self._finished_in(x, programs) for x in found
+            )
+            if not has_own and (whole := self._finished_in(standing, programs)):
                 LOG.warning(
                     "Release %s finished this sweep in %s, and these are its results.", standing.release, folder
                 )
@@ -146,15 +157,14 @@ class Study:
             settled = standing.manifest.get("finished", standing.manifest)["record"]
             if earlier := [episode for episode in settled if episode <= record[-1]]:
                 record = manifests.merged_record(earlier, record)
-        return self._fill(own, self.asked | {"record": record}, machine, share, seconds, progress)
+        return self._fill(own, self.asked | {"record": record}, programs, machine, share, seconds, progress)
 
-    def _finished_in(self, archive: Archive) -> Archive | None:
+    def _finished_in(self, archive: Archive, programs: dict[Cell, Program]) -> Archive | None:
         """The request's part of these results, if they are all there and all of one release."""
         served = {
-            cell: series
-            for series in archive.manifest["series"]
-            if (cell := (series["agent"], series["problem"])) in self.requests
-            and plays_alike(self.requests[cell], series["episodes"])
+            cell: run_set
+            for run_set in archive.manifest["series"]
+            if (cell := manifests.cell_of(run_set)) in programs and programs[cell].plays_like(run_set)
         }
         if len(archive.releases) == 1 and archive.holds(self.asked, served):
             return archive.narrowed(**self.asked, series=list(served.values()))
@@ -164,6 +174,7 @@ class Study:
         self,
         folder: Path,
         asked: Manifest,
+        programs: dict[Cell, Program],
         machine: cluster.Machine,
         share: tuple[int, int],
         seconds: float,
@@ -171,73 +182,86 @@ class Study:
     ) -> Archive:
         """Play a share of what this release's folder lacks. `asked` is the request, maybe with more to record."""
         index, shards = share
-        players: dict[tuple[Cell, int], runner.Player] = {}
 
-        def player(cell: Cell, width: int) -> runner.Player:
-            with _naming(cell):
-                return players.pop((cell, width), None) or self.requests[cell].player(width)
-
-        # Whatever is new is prepared and traced first, so that a bad cell is refused now, with the folder untouched.
+        # Every cell is prepared and traced first, so that a bad one is refused now, with the folder untouched.
         stored = manifests.read(folder)
-        known = {series["folder"] for series in stored["series"]} if stored else set()
-        planned = self._joined(folder, asked, cluster.Machine(), stored)
-        for cell, series in self._series(planned, cluster.Machine()).items():
-            if series["folder"] not in known:
-                players[cell, series["width"]] = player(cell, series["width"])
-        if machine.client is not None:
-            self._joined(folder, asked, machine, stored)  # waits for a worker, which must not happen under the lock
-        manifest = manifests.update(folder, functools.partial(self._joined, folder, asked, machine))
+        if stored:
+            manifests.require_same_sweep(folder, stored, asked)
+        known = manifests.current_run_sets(stored) if stored else {}
+        players = {
+            cell: program.player(program.request.width) for cell, program in programs.items() if cell not in known
+        }
+        join = functools.partial(_joined, folder, asked, programs, machine)
+        join(stored)  # this may be slow, or wait for a worker, which must not happen under the lock
+        manifest = manifests.update(folder, join)
         _warn_of_rounding(folder, manifest)
 
-        chosen, wanted = self._series(manifest, machine), np.array(self.asked["record"])
+        chosen = _serving(manifest, programs, machine)
+        wanted = np.array(self.asked["record"])
         record = np.union1d(asked["record"], np.minimum(manifest.get("finished", asked)["record"], wanted[-1]))
-        numbers, cells = itertools.count(), []
-        for cell, series in chosen.items():
-            shelf, spans = Shelf(folder, series["folder"]), runner.spans(asked["runs"], series["width"])
+        numbers = itertools.count()
+        missing: dict[Cell, list[Chunk]] = {}
+        for cell, run_set in chosen.items():
+            store = Store(folder, run_set["folder"])
+            spans = runner.spans(asked["runs"], run_set["width"])
             mine = (span for span in spans if next(numbers) % shards == index % shards)
-            if missing := [chunk for span in mine if (chunk := Chunk.missing(shelf, span, wanted, record, seconds))]:
-                cells.append((cell, series["width"], missing))
+            if chunks := [chunk for span in mine if (chunk := Chunk.missing(store, span, wanted, record, seconds))]:
+                missing[cell] = chunks
 
         def work() -> Iterator[runner.Work]:
-            for cell, width, missing in cells:
-                ready = player(cell, width)
-                yield from (functools.partial(_play, cell, chunk, ready) for chunk in missing)
+            for cell, chunks in missing.items():
+                program, player = programs.pop(cell), players.pop(cell, None)  # so that each is freed once played
+                if player is None or player.width != chosen[cell]["width"]:
+                    player = program.player(chosen[cell]["width"])
+                yield from (functools.partial(_play, cell, chunk, player) for chunk in chunks)
 
-        with runner.progress_bar(sum(c.episodes_left for *_, missing in cells for c in missing), progress) as bar:
+        episodes = sum(chunk.episodes_left for chunks in missing.values() for chunk in chunks)
+        with runner.progress_bar(episodes, progress) as bar:
             if machine.client is None:
                 runner.run_all(work(), bar)
             else:
                 players.clear()
-                tasks = [(functools.partial(self.requests[c].player, width), missing) for c, width, missing in cells]
-                cluster.run_all(machine.client, tasks, bar)
+                programs.clear()
+                cells = [(self.requests[cell], chosen[cell], chunks) for cell, chunks in missing.items()]
+                cluster.run_all(machine.client, cells, bar)
 
-        archive, served = Archive(folder, manifest), list(chosen.values())
+        archive = Archive(folder, manifest)
+        served = list(chosen.values())
         if shards == 1 or archive.holds(self.asked, chosen):
             manifests.update(folder, lambda now: manifests.finished(now or manifest, asked, served))
         return archive.narrowed(**self.asked, series=served)
 
-    def _joined(self, folder: Path, asked: Manifest, machine: cluster.Machine, stored: Manifest | None) -> Manifest:
-        """The manifest with this request in it, and a series that serves it for every cell."""
-        manifest = manifests.joined(folder, stored, asked, machine.software())
-        current, served = manifests.latest_series(manifest), self._series(manifest, machine)
-        for cell, request in self.requests.items():
-            if cell in served:
-                served[cell]["runs"] = max(served[cell]["runs"], request.runs)
-                continue
-            new = manifests.new_series(*cell, machine.width(request, request.runs), request.runs, request.episodes)
-            # The current series stays the last until the request is finished, which a mistyped one never is.
-            place = manifest["series"].index(current[cell]) if cell in current else len(manifest["series"])
-            manifest["series"].insert(place, new)
-        return manifest
 
-    def _series(self, manifest: Manifest, machine: cluster.Machine) -> dict[Cell, dict[str, Any]]:
-        """For each cell that has one, the last series that serves the request."""
-        served: dict[Cell, dict[str, Any]] = {}
-        for series in reversed(manifest["series"]):
-            cell = series["agent"], series["problem"]
-            if cell in self.requests and cell not in served and serves(series, self.requests[cell], machine):
-                served[cell] = series
-        return {cell: served[cell] for cell in self.requests if cell in served}
+def _joined(
+    folder: Path, asked: Manifest, programs: dict[Cell, Program], machine: cluster.Machine, stored: Manifest | None
+) -> Manifest:
+    """The manifest with this request in it, and a run set that serves it for every cell."""
+    manifest = manifests.joined(folder, stored, asked, machine.software())
+    earlier = manifests.run_sets_by_cell(manifest)
+    served = _serving(manifest, programs, machine)
+    run_sets = manifest["series"]
+    for cell, program in programs.items():
+        if cell in served:
+            served[cell]["runs"] = max(served[cell]["runs"], program.request.runs)
+        elif cell in earlier:
+            program.require_same_code(folder, earlier[cell])
+            # The current run set stays the last until the request is finished, which a mistyped one never is.
+            run_sets.insert(run_sets.index(earlier[cell][-1]), program.new_run_set(machine))
+        else:
+            run_sets.append(program.new_run_set(machine))
+    return manifest
+
+
+def _serving(manifest: Manifest, programs: dict[Cell, Program], machine: cluster.Machine) -> dict[Cell, RunSet]:
+    """For each cell that has one, the last run set that serves the request."""
+    stored = manifests.run_sets_by_cell(manifest)
+    served = {}
+    for cell, program in programs.items():
+        for run_set in reversed(stored.get(cell, [])):
+            if program.can_extend(run_set, machine):
+                served[cell] = run_set
+                break
+    return served
 
 
 def _warn_of_rounding(folder: Path, manifest: Manifest) -> None:
@@ -247,13 +271,9 @@ def _warn_of_rounding(folder: Path, manifest: Manifest) -> None:
         LOG.warning(message, folder, difference(*own[-2:]))
 
 
-def _play(cell: Cell, chunk: Chunk, player: runner.Player, device: Any, tick: runner.Tick) -> None:
-    with _naming(cell):
+def _play(cell: Cell, chunk: Chunk, player: runner.Player, device: Device, tick: runner.Tick) -> None:
+    with naming(cell):
         chunk.play(player, device, tick)
-
-
-def _naming(cell: Cell) -> contextlib.AbstractContextManager[None]:
-    return noting("This is agent {!r} on problem {!r}.".format(*cell))
 
 
 def _checked_shard(shard: tuple[int, int] | None) -> tuple[int, int]:

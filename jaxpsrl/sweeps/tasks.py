@@ -5,7 +5,10 @@ import queue
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 RECOUNT_SECONDS = 5.0
 ATTEMPTS = 3  # Dask gives a task up when four workers have died with it, though it may only have been waiting there
@@ -28,7 +31,7 @@ class Shared:
     """An argument of many tasks. It is a task itself, not scattered data, so that it can be made again."""
 
     make: Callable[[], Any]
-    future: Any = None
+    future: "Future | None" = None
 
 
 @dataclass(eq=False)
@@ -46,10 +49,10 @@ class Tasks:
     tasks. Its limit is the cluster's own setting, and `retries=` does not cover deaths, so they are submitted again.
     """
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: "Client") -> None:
         self.client = client
-        self.running: dict[Any, Task] = {}
-        self.done: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.running: dict[Future, Task] = {}
+        self.done: queue.SimpleQueue[Future] = queue.SimpleQueue()
         self.blamed: list[Task] = []
         self.workers: dict[str, int] = client.nthreads()
         self.counted = self.last_loss = time.monotonic()
@@ -93,7 +96,9 @@ class Tasks:
         """Count them now and then, and submit the blamed tasks again once no more are dying."""
         if time.monotonic() < self.counted + (CALM_SECONDS if self.blamed else RECOUNT_SECONDS):
             return
-        before, self.workers, self.counted = self.workers, self.client.nthreads(), time.monotonic()
+        before = self.workers
+        self.workers = self.client.nthreads()
+        self.counted = time.monotonic()
         if before.keys() - self.workers.keys():
             self.last_loss = self.counted
         calm = self.counted - self.last_loss

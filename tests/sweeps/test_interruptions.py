@@ -54,7 +54,7 @@ def finish(process):
     return printed, errors
 
 
-def await_pieces(folder, count, running):
+def await_snapshots(folder, count, running):
     """Wait until so many new files of results have been seen."""
     before, seen = set(folder.glob("results/*/*.npz")), set()
     while len(seen - before) < count and running():
@@ -66,7 +66,7 @@ def test_killed_at_random_moments(tmp_path, start, expected):
     rng, folder, known = random.Random(0), tmp_path / "out", []
     for kill in signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGKILL:
         process = start("--checkpoint-seconds=0")
-        await_pieces(folder, rng.randint(2, 7), lambda process=process: process.poll() is None)
+        await_snapshots(folder, rng.randint(2, 7), lambda process=process: process.poll() is None)
         time.sleep(rng.uniform(0, 0.02))
         process.send_signal(kill)
         process.wait()
@@ -88,7 +88,7 @@ def test_shards_run_separately_and_a_repeated_job_does_not_compile(tmp_path, sta
 
 def test_two_processes_on_one_folder_can_be_watched(tmp_path, start, expected):
     processes = [start("--checkpoint-seconds=0") for _ in range(2)]
-    await_pieces(tmp_path / "out", 1, lambda: processes[0].poll() is None)
+    await_snapshots(tmp_path / "out", 1, lambda: processes[0].poll() is None)
     for _ in range(10):
         partial = jp.load(tmp_path / "out")
         xr.testing.assert_equal(partial, expected.where(partial.notnull()))
@@ -134,7 +134,7 @@ def test_a_dask_worker_is_killed(tmp_path, cache, expected):
         workers, folder = client.run(os.getpid), tmp_path / "out"
         with ThreadPoolExecutor() as pool:
             result = pool.submit(jp.sweep, AGENTS, PROBLEMS, out=folder, client=client, checkpoint_seconds=0, **SIZE)
-            await_pieces(folder, 4, result.running)
+            await_snapshots(folder, 4, result.running)
             busiest = max(client.processing().items(), key=lambda item: len(item[1]))[0]
             os.kill(workers[busiest], signal.SIGKILL)
             assert result.running()

@@ -11,7 +11,7 @@ import xarray as xr
 import jaxpsrl as jp
 from jaxpsrl import _machine
 from jaxpsrl.simulation import runner
-from jaxpsrl.sweeps import Study, releases, report
+from jaxpsrl.sweeps import Study, programs, releases, report
 
 AGENTS, PROBLEMS = {"psrl": jp.agents.PSRL(), "greedy": jp.agents.Greedy()}, {"chain": jp.envs.chain(3)}
 
@@ -71,7 +71,7 @@ def test_what_was_finished_loads_is_reported_and_can_be_extended(tmp_path, first
 
 
 def test_an_agent_that_plans_to_the_end_keeps_its_finished_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr(jp.agents.PSRL, "plans_to_the_end", True)
+    monkeypatch.setattr(programs, "reads_episodes", lambda *_: True)
     finished = sweep(tmp_path, episodes=40, runs=20)
     interrupt(tmp_path, 10, episodes=10**6, runs=20)
     assert_holds(tmp_path, finished)

@@ -11,7 +11,7 @@ import xarray as xr
 import jaxpsrl as jp
 from jaxpsrl.simulation import runner
 from jaxpsrl.simulation.simulate import Request
-from jaxpsrl.sweeps import checkpoints, cluster, legs
+from jaxpsrl.sweeps import checkpoints, cluster, segments
 
 AGENTS = {"psrl": jp.agents.PSRL(), "greedy": jp.agents.Greedy(epsilon=0.5)}
 CHAIN = jp.envs.chain(3)
@@ -115,7 +115,7 @@ def test_the_old_results_stand_until_the_last_shard_is_done(old):
 
 
 def test_they_outlast_a_mistyped_request(old, monkeypatch):
-    stored, play = jp.load(old), legs.Chunk.play
+    stored, play = jp.load(old), segments.Chunk.play
 
     def first_chunks_only(chunk, *arguments):
         if chunk.span.start == 0:
@@ -126,7 +126,7 @@ def test_they_outlast_a_mistyped_request(old, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(legs.Chunk, "play", first_chunks_only)
+        patch.setattr(segments.Chunk, "play", first_chunks_only)
         patch.setattr(runner, "run_all", then_interrupt)
         with pytest.raises(KeyboardInterrupt):
             sweep(old, runs=2000)
@@ -159,6 +159,28 @@ def test_another_release_too_refuses_another_sweep(old, changes, message):
 def test_a_field_that_only_one_release_has_is_no_error_and_no_proof_of_sameness(old, change):
     edit_manifest(old, lambda manifest: change(manifest["agents"]["greedy"]["specification"]))
     xr.testing.assert_identical(sweep(old), sweep(None))
+
+
+@pytest.mark.parametrize("change", [lambda fields: fields.pop("runs_last"), lambda fields: fields.update(gone=None)])
+def test_a_field_that_says_nothing_may_be_missing_from_either_release(old, change):
+    stored = jp.load(old)
+    edit_manifest(old, lambda manifest: change(manifest["problems"]["chain"]["specification"]))
+    xr.testing.assert_identical(sweep(old), stored)
+
+
+def test_a_users_class_that_0_2_0_knew_by_its_bytecode_is_played_afresh(old):
+    own = {"__class__": {"name": "Greedy", "code": "0" * 64}}
+    edit_manifest(old, lambda manifest: manifest["agents"]["greedy"]["specification"].update(own))
+    xr.testing.assert_identical(sweep(old), sweep(None))
+
+
+def test_another_releases_results_are_not_given_back_for_another_trace(tmp_path, install):
+    install(1)
+    first = sweep(tmp_path)
+    edit_manifest(tmp_path, lambda manifest: manifest["series"][0].update(trace="0" * 64))
+    install(2)
+    xr.testing.assert_identical(sweep(tmp_path), sweep(None))
+    xr.testing.assert_identical(jp.load(tmp_path, release="1.0"), first)
 
 
 def test_a_folder_that_0_2_0_mixed_gives_one_answer_and_can_be_played_afresh(tmp_path, install, caplog):

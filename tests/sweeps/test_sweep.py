@@ -38,16 +38,16 @@ def contents(folder):
 
 @pytest.fixture
 def played(monkeypatch):
-    """For each leg: its runs, and the episodes at which it began and ended."""
-    legs, play = [], runner.Player.play
+    """For each segment: its runs, and the episodes at which it began and ended."""
+    segments, play = [], runner.Player.play
 
     def counted(self, span, results, device, tick, done=0, saved=None):
         reached, chunk = play(self, span, results, device, tick, done, saved)
-        legs.append((span.start, span.stop, done, reached))
+        segments.append((span.start, span.stop, done, reached))
         return reached, chunk
 
     monkeypatch.setattr(runner.Player, "play", counted)
-    return legs
+    return segments
 
 
 def test_a_sweep_gives_the_bits_of_simulate_and_load_gives_them_again(tmp_path):
@@ -64,21 +64,21 @@ def test_a_sweep_gives_the_bits_of_simulate_and_load_gives_them_again(tmp_path):
 
 
 def test_only_what_is_new_is_computed(tmp_path, played):
-    def legs(**options):
+    def segments(**options):
         played.clear()
         sweep(tmp_path, **options)
         return sorted(played)
 
     both = {"psrl": PSRL(), "greedy": Greedy()}
-    assert legs() == [(0, WIDTH, 0, 40), (WIDTH, RUNS, 0, 40)]
+    assert segments() == [(0, WIDTH, 0, 40), (WIDTH, RUNS, 0, 40)]
     before = contents(tmp_path)
-    assert legs() == legs(runs=20, episodes=9) == []
+    assert segments() == segments(runs=20, episodes=9) == []
     assert contents(tmp_path) == before
-    assert legs(episodes=1234) == [(0, WIDTH, 40, 1234), (WIDTH, RUNS, 40, 1234)]
-    assert legs(episodes=1234, runs=2 * WIDTH) == [(WIDTH, 2 * WIDTH, 0, 1234)]
-    assert legs(episodes=1300, runs=2 * WIDTH) == [(0, WIDTH, 1234, 1300), (WIDTH, 2 * WIDTH, 1234, 1300)]
+    assert segments(episodes=1234) == [(0, WIDTH, 40, 1234), (WIDTH, RUNS, 40, 1234)]
+    assert segments(episodes=1234, runs=2 * WIDTH) == [(WIDTH, 2 * WIDTH, 0, 1234)]
+    assert segments(episodes=1300, runs=2 * WIDTH) == [(0, WIDTH, 1234, 1300), (WIDTH, 2 * WIDTH, 1234, 1300)]
     assert_simulated(jp.load(tmp_path), episodes=1300, runs=2 * WIDTH)
-    assert legs(agents=both, runs=20) == [(0, 20, 0, 40)]
+    assert segments(agents=both, runs=20) == [(0, 20, 0, 40)]
     greedy = jp.load(tmp_path).regret.sel(agent="greedy", problem="chain")
     np.testing.assert_array_equal(greedy.notnull(), (greedy.run < 20) & (greedy.episode <= 40))
 
@@ -153,10 +153,10 @@ def test_litter_is_ignored_and_left_where_it_is(tmp_path):
     with pytest.raises(FileNotFoundError, match="no sweep"):
         jp.load(tmp_path)
     result = sweep(tmp_path, runs=20)
-    (piece,) = tmp_path.rglob("*.npz")
+    (snapshot,) = tmp_path.rglob("*.npz")
     (tmp_path / "releases").mkdir()
-    for folder in tmp_path / "results", tmp_path / "releases", piece.parent:
-        for name in *litter, f"._{piece.name}":
+    for folder in tmp_path / "results", tmp_path / "releases", snapshot.parent:
+        for name in *litter, f"._{snapshot.name}":
             (folder / name).touch()
     xr.testing.assert_identical(jp.load(tmp_path), result)
     assert_simulated(sweep(tmp_path, runs=30), runs=30)
@@ -198,11 +198,17 @@ def test_an_agent_that_reads_the_length_starts_again_when_it_changes(tmp_path, p
     assert_simulated(longer, agent, "own", runs=20, episodes=60)
 
 
-def test_so_does_one_that_plans_to_the_end(tmp_path, played, monkeypatch):
-    monkeypatch.setattr(PSRL, "plans_to_the_end", True)
-    for episodes in 40, 60, 30:
-        sweep(tmp_path, runs=20, episodes=episodes)
+@dataclass(frozen=True)
+class PreparedSwitch(Switch):
+    def prepare(self, problem, episodes):
+        return self.replace(at=episodes // 2)
+
+
+def test_so_does_one_that_prepares_for_it(tmp_path, played):
+    for episodes in 40, 60, 30, 40:
+        result = sweep(tmp_path, {"own": PreparedSwitch()}, runs=20, episodes=episodes)
     assert played == [(0, 20, 0, 40), (0, 20, 0, 60), (0, 20, 0, 30)]
+    assert_simulated(result, PreparedSwitch(), "own", runs=20)
 
 
 def test_learning_times_and_stopped_runs_survive_checkpoints_and_extension(tmp_path):
