@@ -1,6 +1,12 @@
 """Bayesian reinforcement learning in finite-horizon MDPs: exact regret over thousands of runs."""
 
-from jaxpsrl import agents, analysis, envs, priors, random
+from jaxpsrl._compiler import compiled
+from jaxpsrl.models import MDP, Log, Step, Trajectory, make_mdp, stack
+from jaxpsrl.planning import Solution, evaluate, solve
+
+# isort: split
+# The agents import those names from here, as a user's script does.
+from jaxpsrl import adaptive, agents, analysis, envs, priors, random
 from jaxpsrl.adaptive import BayesSolution, bayes_optimal, gittins_index
 from jaxpsrl.analysis import (
     bounds,
@@ -19,8 +25,6 @@ from jaxpsrl.analysis import (
     to_csv,
     worst_case_regret,
 )
-from jaxpsrl.mdp import MDP, Step, Trajectory, make_mdp, stack
-from jaxpsrl.planning import Solution, evaluate, solve
 from jaxpsrl.simulation import simulate
 from jaxpsrl.sweeps import grid, load, sweep
 from jaxpsrl.tuning import bayes_regret, plot_tuning, regret_gradient, tune
@@ -28,14 +32,17 @@ from jaxpsrl.tuning import bayes_regret, plot_tuning, regret_gradient, tune
 __all__ = [
     "MDP",
     "BayesSolution",
+    "Log",
     "Solution",
     "Step",
     "Trajectory",
+    "adaptive",
     "agents",
     "analysis",
     "bayes_optimal",
     "bayes_regret",
     "bounds",
+    "compiled",
     "envs",
     "evaluate",
     "gittins_index",

@@ -4,6 +4,7 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -75,6 +76,14 @@ def dirichlet_rows(name: str, value: Any, axes: Sequence[str] = ()) -> Any:
     largest = array.max(-1, initial=0) if array.ndim else array
     require(f"The largest {name} of a row", largest, lambda x: x >= SMALLEST, f"at least {SMALLEST:g}", axes[:-1])
     return array
+
+
+def shape(name: str, array: Any, expected: Sequence[int], cure: str) -> None:
+    message = f"{name} has shape {jnp.shape(array)}, but must have shape {tuple(expected)}. {cure}"
+    try:
+        chex.assert_shape(array, expected)
+    except AssertionError:  # chex puts its own name first
+        raise ValueError(message) from None
 
 
 def broadcasts(shape: Sequence[int], to: Sequence[int]) -> bool:

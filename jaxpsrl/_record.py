@@ -2,10 +2,12 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Self, TypeVar
 
 import jax
+
+T = TypeVar("T")
 
 STATIC = {"static": True}
 """Field metadata for what shapes the compiled program. Strings and functions are static without it."""
@@ -55,3 +57,16 @@ def _flatten_with_keys(record: Any) -> tuple[Iterable[tuple[Any, Any]], Structur
 def _static_fields(cls: Any) -> set[str]:
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
     return {field.name for field in fields if field.metadata.get("static")}
+
+
+def by_path(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> dict[str, Any]:
+    """The leaves of a pytree, by paths such as "prior.rewards.std"."""
+    return {_path(keys): leaf for keys, leaf in jax.tree.leaves_with_path(tree, is_leaf)}
+
+
+def with_leaves(tree: T, new: Mapping[str, Any]) -> T:
+    return jax.tree.map_with_path(lambda keys, leaf: new.get(_path(keys), leaf), tree)
+
+
+def _path(keys: Any) -> str:
+    return jax.tree_util.keystr(keys, simple=True, separator=".")

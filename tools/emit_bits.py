@@ -2,7 +2,7 @@
 
     python tools/emit_bits.py | dieharder -g 200 -a
 
-The order is the one in which a simulation relies on them: draws, then streams, then episodes, then runs.
+The order is the one in which a simulation relies on them: draws, then the keys of one split, then episodes, then runs.
 """
 
 import contextlib
@@ -13,16 +13,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpsrl.random._stream import run_stream, split
+from jaxpsrl._compiler.keys import run_key
 
-EPISODES, STREAMS, DRAWS = 1024, 4, 256
+EPISODES, KEYS, DRAWS = 1024, 4, 256
 
 
 @jax.jit
 def one_run(run):
     def one_episode(number):
-        episode = run_stream(jax.random.key(0), run).child(number)
-        return jnp.stack([stream.bits((DRAWS,)) for stream in split(episode, STREAMS)])
+        episode = jax.random.fold_in(run_key(jax.random.key(0), run), number)
+        return jax.vmap(lambda key: jax.random.bits(key, (DRAWS,), jnp.uint32))(jax.random.split(episode, KEYS))
 
     return jax.vmap(one_episode)(jnp.arange(EPISODES))
 

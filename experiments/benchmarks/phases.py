@@ -10,13 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-
-import jaxpsrl as jp
 from jaxpsrl._arrays import for_runs, settle
 from jaxpsrl.planning.dynamics import GATHER_COST
+from jaxpsrl.simulation.programs import KERNEL_OPTIONS, as_one_kernel
+
+import jaxpsrl as jp
 from jaxpsrl.priors.sticks import COLUMNS, Sticks, most_error
 from jaxpsrl.simulation import loop
-from jaxpsrl.simulation.programs import KERNEL_OPTIONS, as_one_kernel
 from jaxpsrl.simulation.simulate import Request
 
 # A Zen 3 core. The caches give their size, and the bytes that they deliver in a cycle.

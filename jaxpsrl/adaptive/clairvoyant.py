@@ -6,12 +6,9 @@ import numpy as np
 import scipy  # each of its modules is slow to import, and loads when first used
 from jax import Array
 
-from jaxpsrl._arrays import for_runs
-from jaxpsrl.planning.induction import solve_runs
-from jaxpsrl.priors import Conjugate, Mixture, Prior
-from jaxpsrl.priors.base import sample_runs
-from jaxpsrl.priors.rewards import Beta
-from jaxpsrl.random._stream import run_stream
+from jaxpsrl._compiler import Program, cheap, for_each_run
+from jaxpsrl.planning import solve
+from jaxpsrl.priors import Beta, Conjugate, Mixture, Prior
 
 DRAWS = 2**20
 MOST_ENTRIES = 2**27  # of all the draws' transition tables
@@ -56,10 +53,9 @@ def _best_beta(alpha: np.ndarray, beta: np.ndarray) -> float:
     return 1 - float(below[0])
 
 
-@jax.jit
+@Program
 def _drawn_optima(prior: Prior, numbers: Array) -> Array:
-    def optima(numbers: Array) -> Array:
-        stream = jax.vmap(run_stream, (None, 0), -1)(jax.random.key(0, impl="threefry2x32"), numbers)
-        return solve_runs(sample_runs(for_runs(prior, CHUNK), stream), None).value
+    def optimum(number: Array) -> Array:
+        return solve(prior.sample(cheap(jax.random.fold_in(jax.random.key(0, impl="threefry2x32"), number)))).value
 
-    return jax.lax.map(optima, numbers)
+    return jax.lax.map(lambda numbers: for_each_run(optimum, numbers), numbers)

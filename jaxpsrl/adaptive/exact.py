@@ -3,18 +3,19 @@
 import functools
 from dataclasses import dataclass, field
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxpsrl import _checks
-from jaxpsrl._arrays import fold, take
 from jaxpsrl._record import STATIC, Record
 from jaxpsrl.adaptive.clairvoyant import expected_optimum
 from jaxpsrl.adaptive.graph import Layer, unfold
 from jaxpsrl.adaptive.statistics import Statistics, statistics_of
-from jaxpsrl.mdp import Sizes, Trajectory
+from jaxpsrl.models import Sizes, Trajectory
 from jaxpsrl.priors import Prior
+from jaxpsrl.priors.base import RULED_OUT
 from jaxpsrl.priors.mixtures import matches
 from jaxpsrl.priors.offsets import require_visible_gaps
 
@@ -26,7 +27,7 @@ MAX_GIB = 8.0
 class BayesPolicy(Record):
     """The optimal policy, as an automaton. A node is a step, a state and a belief; the first is node 0.
 
-    Its methods are for a chunk of runs, and give node -1 after an event that the prior rules out.
+    Its methods give node -1 after an event that the prior rules out.
 
     Attributes:
         values: the expected total reward from each node on.
@@ -48,23 +49,25 @@ class BayesPolicy(Record):
 
     def started(self, node: Array, stage: Array, state: Array) -> Array:
         """The node at which to act: at stage 0, the one that has seen the episode's first state."""
-        column = take(self.start_columns, (state,))
+        column = self.start_columns[state]
         first = self._follow(node, column) if self.random_start else jnp.where(column < 0, -1, node)
         return jnp.where(stage == 0, first, node)
 
     def after(self, node: Array, step: Trajectory, sizes: Sizes) -> Array:
         """The node after one step, from the one before `started`."""
-        count = self.outcome_states.shape[-2]
-        outcomes = jnp.arange(count, dtype=jnp.int32)[:, None]
-        index = (*step.pair_index(sizes), outcomes)
-        states, rewards = take(self.outcome_states, index), take(self.outcome_rewards, index)
+        stage, step = step.stages[0], jax.tree.map(lambda x: x[0], step)
+        pair = sizes.pair(stage, step.states, step.actions)
+        states, rewards = self.outcome_states[pair], self.outcome_rewards[pair]
         paid = jnp.isnan(rewards) | matches(step.rewards, rewards, self.reward_width)
-        outcome = fold(jnp.maximum, jnp.where(paid & (states == step.next_states), outcomes, -1), 0)
-        node = self.started(node, step.stages[0], step.states[0])
-        return self._follow(node, jnp.where(outcome < 0, -1, step.actions[0] * count + outcome))
+        outcome = jnp.where(paid & (states == step.next_states), jnp.arange(len(states), dtype=jnp.int32), -1).max()
+        node = self.started(node, stage, step.states)
+        node = self._follow(node, jnp.where(outcome < 0, -1, step.actions * len(states) + outcome))
+        if not _checks.is_traced(node) and node < 0:
+            raise ValueError(RULED_OUT)
+        return node
 
     def _follow(self, node: Array, column: Array) -> Array:
-        after = take(self.successors, (jnp.maximum(node, 0), jnp.maximum(column, 0)))
+        after = self.successors[jnp.maximum(node, 0), jnp.maximum(column, 0)]
         return jnp.where((node < 0) | (column < 0), -1, after)
 
 

@@ -22,10 +22,10 @@ def gittins_index(alpha: Any, beta: Any, discount: float) -> np.ndarray:
     It is the sure payment for each round at which retiring for ever is just as good as pulling the arm once more.
     """
     alpha, beta = np.broadcast_arrays(_checks.concentration("alpha", alpha), _checks.concentration("beta", beta))
-    return alpha / (alpha + beta) + bonus(alpha, beta, discount)
+    return alpha / (alpha + beta) + gittins_bonus(alpha, beta, discount)
 
 
-def bonus(alpha: np.ndarray, beta: np.ndarray, discount: Any) -> np.ndarray:
+def gittins_bonus(alpha: np.ndarray, beta: np.ndarray, discount: Any) -> np.ndarray:
     """The index less the arm's mean."""
     if (discount := _checks.bounded("discount", discount, 0, MOST_DISCOUNT)).ndim:
         raise ValueError(f"discount must be one number, but has shape {discount.shape}.")

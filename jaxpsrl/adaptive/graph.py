@@ -9,7 +9,7 @@ import scipy
 
 from jaxpsrl import _checks
 from jaxpsrl.adaptive.statistics import USE_BAMCP, Statistics
-from jaxpsrl.mdp import Sizes
+from jaxpsrl.models import Sizes
 
 BLOCK_WORDS = 2**20  # nodes are handled in blocks, so that only their successors take memory
 PROBE_BYTES = 5e6  # after this much work, a fraction of a second, the growth so far says how large the rest is

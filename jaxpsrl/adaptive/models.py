@@ -1,21 +1,18 @@
-"""Root sampling: each simulation of a search plays in one MDP from the posterior. Every array ends in a run axis."""
+"""Root sampling: each simulation of a search plays in one MDP from the posterior."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import settle, take
 from jaxpsrl._record import Record
 from jaxpsrl.adaptive.urns import DirichletUrns, Pair, SparseUrns
-from jaxpsrl.mdp import pay
 from jaxpsrl.priors import Conjugate, Mixture, Prior
-from jaxpsrl.priors.base import mean_runs, sample_runs
+from jaxpsrl.priors.base import checked_mean, checked_sample
+from jaxpsrl.priors.dirichlet import Dirichlet
 from jaxpsrl.priors.sparse import SparseDirichlet
 from jaxpsrl.random import _draws
-from jaxpsrl.random._categorical import bisect, edges
-from jaxpsrl.random._stream import Stream, split
+from jaxpsrl.random._categorical import edges, outcome
 
 QUARTILE = 0.6745  # of a standard normal
 
@@ -26,31 +23,31 @@ class KnownRows(Record):
 
     edges: Array
 
-    def move(self, pair: Pair, bits: list[Array]) -> tuple["KnownRows", Array]:
-        return self, settle(bisect(self.edges, pair, bits[0]))
+    def move(self, pair: Pair, bits: Array) -> tuple["KnownRows", Array]:
+        return self, outcome(self.edges, pair, bits[0])
 
 
 @dataclass(frozen=True, eq=False)
 class Model(Record):
     """One simulation's MDP. `payouts` are the mean rewards of its pairs, or of its moves."""
 
-    rows: Any
+    rows: KnownRows | DirichletUrns | SparseUrns
     payouts: Array
     reward_std: Array
     start_edges: Array
 
     def mean_reward(self, pair: Pair, after: Array) -> Array:
-        return take(self.payouts, pair if self.payouts.ndim == self.reward_std.ndim else (*pair, after))
+        return self.payouts[pair if self.payouts.ndim == self.reward_std.ndim else (*pair, after)]
 
 
 class Sampler:
     """Draws the models of one search: lazily from a conjugate posterior, and whole from any other."""
 
     def __init__(self, posterior: Prior, initial: Array, reward_scale: Array, steps: int) -> None:
-        self.posterior, self.start_edges, mean = posterior, edges(initial), mean_runs(posterior)
+        self.posterior, self.start_edges, mean = posterior, edges(initial), checked_mean(posterior)
         self.centre, self.bernoulli = mean.rewards, mean.bernoulli
         self.urns: DirichletUrns | SparseUrns | None = None
-        if type(posterior) is Conjugate:
+        if type(posterior) is Conjugate and type(posterior.transitions) in (Dirichlet, SparseDirichlet):
             rows, deviation = posterior.transitions, posterior.rewards.deviation()
             self.urns = (
                 SparseUrns.of(rows, steps) if isinstance(rows, SparseDirichlet) else DirichletUrns.of(rows, steps)
@@ -59,28 +56,28 @@ class Sampler:
         else:
             self.spread = jnp.where(mean.reward_std > 0, mean.reward_std, reward_scale)
 
-    def draw(self, urns: DirichletUrns | SparseUrns | None, stream: Stream) -> Model:
+    def draw(self, urns: DirichletUrns | SparseUrns | None, key: Array) -> Model:
         """`urns` are `self.urns`, or the last simulation's rows: their memory is used again."""
         if urns is None:
-            mdp = sample_runs(self.posterior, stream)
+            mdp = checked_sample(self.posterior, key)
             payouts = mdp.rewards if mdp.move_rewards is None else mdp.move_rewards
             return Model(KnownRows(edges(mdp.transitions)), payouts, mdp.reward_std, edges(mdp.initial))
         assert isinstance(self.posterior, Conjugate)
-        for_rows, for_rewards = split(stream)
-        means, std, *_ = self.posterior.rewards.sample(for_rewards, self.posterior.sizes.pairs)
-        return Model(urns.renew(for_rows), settle(means), jnp.full_like(means, std), self.start_edges)
+        for_rows, for_rewards = _draws.split(key)
+        means, std, *_ = self.posterior.rewards.sample(for_rewards)
+        return Model(urns.renew(for_rows), means, jnp.full_like(means, std), self.start_edges)
 
-    def observe(self, model: Model, pair: Pair, mean: Array, stream: Stream) -> Array:
+    def observe(self, model: Model, pair: Pair, mean: Array, key: Array) -> Array:
         """What a reward tells the tree, as a word.
 
         That is the reward itself if there are finitely many; nothing if its mean is known; and otherwise its quartile.
         """
-        std = take(model.reward_std, pair)
-        reward = pay(mean, std, _draws.reward_noise(stream, (), self.bernoulli), self.bernoulli)
+        std = model.reward_std[pair]
+        reward = _draws.pay(mean, std, _draws.reward_noise(key, (), self.bernoulli), self.bernoulli)
         exact = lax.bitcast_convert_type(reward, jnp.uint32)
         if self.bernoulli:
             return exact
-        spread = take(self.spread, pair)
-        quartile = jnp.clip(jnp.floor((reward - take(self.centre, pair)) / (QUARTILE * spread)), -2, 1) + 2
+        spread = self.spread[pair]
+        quartile = jnp.clip(jnp.floor((reward - self.centre[pair]) / (QUARTILE * spread)), -2, 1) + 2
         binned = jnp.where(spread > 0, quartile, 0).astype(jnp.uint32) + 1
         return jnp.where(std > 0, binned, exact) if isinstance(self.posterior, Mixture) else binned

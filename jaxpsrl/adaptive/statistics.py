@@ -11,10 +11,9 @@ import jax
 import numpy as np
 import scipy
 
-from jaxpsrl.priors import Conjugate, Mixture, Prior
+from jaxpsrl.priors import Beta, Conjugate, Mixture, Normal, Prior
+from jaxpsrl.priors.dirichlet import Dirichlet
 from jaxpsrl.priors.mixtures import matches
-from jaxpsrl.priors.rewards import Beta, Normal
-from jaxpsrl.priors.transitions import Dirichlet
 
 USE_BAMCP = "jp.agents.BAMCP plans approximately with any prior."
 LOG_UNIT = 2.0**-40

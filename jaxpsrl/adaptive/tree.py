@@ -1,4 +1,4 @@
-"""A tree of histories in fixed-size arrays, one for each run. Every array ends in a run axis.
+"""A tree of histories in fixed-size arrays.
 
 Node 0 is the root. Simulation i can add only node i + 1, so the tree never overflows. An edge is a node and an action,
 numbered node * A + action. A child is an edge and an outcome, and is found through a hash table: a row of children for
@@ -11,15 +11,14 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import set_at, settle, take
+from jaxpsrl._compiler import in_any_run, reshuffle
 from jaxpsrl._record import Record
-from jaxpsrl.random._stream import reshuffle
 
 SLOTS_PER_NODE = 4
 
 
-class Place(NamedTuple):
-    """A child, and its slot in the hash table."""
+class Child(NamedTuple):
+    """An edge and an outcome, and their slot in the hash table."""
 
     edge: Array
     outcome: Array
@@ -43,38 +42,40 @@ class Tree(Record):
     slots: Array
 
     @classmethod
-    def empty(cls, nodes: int, actions: int, runs: int) -> "Tree":
+    def empty(cls, nodes: int, actions: int) -> "Tree":
         return cls(
-            visits=jnp.zeros((nodes * actions, runs), jnp.int32),
-            values=jnp.zeros((nodes * actions, runs), jnp.float32),
-            parents=jnp.zeros((nodes, runs), jnp.int32),
-            outcomes=jnp.zeros((nodes, runs), jnp.uint32),
-            slots=jnp.zeros((2 ** (SLOTS_PER_NODE * nodes - 1).bit_length(), runs), jnp.int32),
+            visits=jnp.zeros(nodes * actions, jnp.int32),
+            values=jnp.zeros(nodes * actions, jnp.float32),
+            parents=jnp.zeros(nodes, jnp.int32),
+            outcomes=jnp.zeros(nodes, jnp.uint32),
+            slots=jnp.zeros(2 ** (SLOTS_PER_NODE * nodes - 1).bit_length(), jnp.int32),
         )
 
-    def find(self, edge: Array, outcome: Array) -> tuple[Array, Place]:
-        """The child's node, or 0 if it is missing; and its place."""
+    def find(self, edge: Array, outcome: Array) -> tuple[Array, Child]:
+        """The child's node, or 0 if it is missing; and where it belongs."""
         mask = len(self.slots) - 1
 
         def look(slot: Array) -> tuple[Array, Array, Array]:
-            node = settle(take(self.slots, (slot,)))
-            other = (take(self.parents, (node,)) != edge) | (take(self.outcomes, (node,)) != outcome)
-            return slot, node, settle(((node > 0) & other).astype(jnp.int32))
+            node = self.slots[slot]
+            other = (self.parents[node] != edge) | (self.outcomes[node] != outcome)
+            return slot, node, ((node > 0) & other).astype(jnp.int32)
 
-        first = look(settle((reshuffle(outcome, edge) & mask).astype(jnp.int32)))
-        slot, node, _ = lax.while_loop(lambda x: x[2].max() > 0, lambda x: look((x[0] + x[2]) & mask), first)
-        return node, Place(edge, outcome, slot)
+        first = look((reshuffle(outcome, edge) & mask).astype(jnp.int32))
+        slot, node, _ = lax.while_loop(lambda x: in_any_run(x[2] > 0), lambda x: look((x[0] + x[2]) & mask), first)
+        return node, Child(edge, outcome, slot)
 
-    def insert(self, node: Array, place: Place, wanted: Array) -> "Tree":
-        """Put the node, a scalar, in this place of the runs that want it."""
+    def insert(self, node: Array, child: Child, wanted: Array) -> "Tree":
+        """Make the node this child, if that is wanted."""
         return self.replace(
-            parents=self.parents.at[node].set(place.edge),
-            outcomes=self.outcomes.at[node].set(place.outcome),
-            slots=set_at(self.slots, (place.slot,), jnp.where(wanted, node, take(self.slots, (place.slot,)))),
+            parents=self.parents.at[node].set(child.edge),
+            outcomes=self.outcomes.at[node].set(child.outcome),
+            slots=self.slots.at[child.slot].set(jnp.where(wanted, node, self.slots[child.slot]), mode="clip"),
         )
 
     def credit(self, edge: Array, total: Array, taken: Array) -> "Tree":
-        """Add a return to the running mean of an edge, in the runs that took it."""
-        visits, value = settle(take(self.visits, (edge,)) + taken), take(self.values, (edge,))
-        value = settle(jnp.where(taken, value + (total - value) / visits, value))
-        return self.replace(visits=set_at(self.visits, (edge,), visits), values=set_at(self.values, (edge,), value))
+        """Add a return to the running mean of an edge, if it was taken."""
+        visits, value = self.visits[edge] + taken, self.values[edge]
+        value = jnp.where(taken, value + (total - value) / visits, value)
+        return self.replace(
+            visits=self.visits.at[edge].set(visits, mode="clip"), values=self.values.at[edge].set(value, mode="clip")
+        )

@@ -1,8 +1,8 @@
-"""Lazy sampling of transitions. Every array ends in a run axis.
+"""Lazy sampling of transitions.
 
 Drawing a Dirichlet row and then next states from it has the same law as Pólya's urn, in which each draw adds a copy of
 its outcome. So no row is ever drawn: a step repeats one of the pair's outcomes in this simulation, or else asks the
-posterior. `renew` starts a simulation with another MDP, and `move` takes two random words for each run.
+posterior. `renew` starts a simulation with another MDP, and `move` takes two random words.
 """
 
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl import _arrays
-from jaxpsrl._arrays import combine, flat_index, fold, running_sums, set_at, settle, take
+from jaxpsrl import _compiler
+from jaxpsrl._compiler import reshuffle
 from jaxpsrl._record import Record
+from jaxpsrl.priors.dirichlet import Dirichlet
 from jaxpsrl.priors.sparse import SparseDirichlet
-from jaxpsrl.priors.transitions import Dirichlet
+from jaxpsrl.random import _draws
 from jaxpsrl.random._quantiles import uniform_from_bits
-from jaxpsrl.random._stream import Stream, reshuffle
 
 Pair = tuple[Array, ...]
 
@@ -39,13 +39,13 @@ class Copies(Record):
 
     def draw(self, pair: Pair, u: Array, others: Array) -> tuple[Array, Array, Array]:
         """The pair's visits; a copy; and a uniform below the weight of the `others`, which is negative for the copy."""
-        visits = settle(take(self.visits, pair))
+        visits = self.visits[pair]
         ball = u * (others + visits)
-        return visits, take(self.outcomes, (jnp.minimum(ball, visits).astype(jnp.int32), *pair)), ball - visits
+        return visits, self.outcomes[(jnp.minimum(ball, visits).astype(jnp.int32), *pair)], ball - visits
 
     def add(self, pair: Pair, visits: Array, after: Array) -> "Copies":
-        outcomes = set_at(self.outcomes, (visits, *pair), after.astype(jnp.uint16))
-        return Copies(set_at(self.visits, pair, visits + 1), outcomes)
+        outcomes = self.outcomes.at[(visits, *pair)].set(after.astype(jnp.uint16), mode="clip")
+        return Copies(self.visits.at[pair].set(visits + 1, mode="clip"), outcomes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +56,16 @@ class DirichletUrns(Record):
 
     @classmethod
     def of(cls, rows: Dirichlet, steps: int) -> "DirichletUrns":
-        totals = rows.totals(rows.counts.ndim - 2)
+        totals = rows.totals()
         return cls(Copies.empty(totals.shape, steps), totals, _row_edges(rows.posterior))
 
-    def renew(self, stream: Stream) -> "DirichletUrns":
+    def renew(self, key: Array) -> "DirichletUrns":
         return self.replace(copies=self.copies.renew())
 
-    def move(self, pair: Pair, bits: list[Array]) -> tuple["DirichletUrns", Array]:
-        total = take(self.totals, pair)
+    def move(self, pair: Pair, bits: Array) -> tuple["DirichletUrns", Array]:
+        total = self.totals[pair]
         visits, copy, ball = self.copies.draw(pair, uniform_from_bits(bits[0]), total)
-        after = settle(jnp.where(ball < 0, copy, _look_up(self.edges, pair, settle(ball / total))))
+        after = jnp.where(ball < 0, copy, _look_up(self.edges, pair, ball / total))
         return self.replace(copies=self.copies.add(pair, visits, after)), after
 
 
@@ -88,60 +88,57 @@ class SparseUrns(Record):
 
     @classmethod
     def of(cls, rows: SparseDirichlet, steps: int) -> "SparseUrns":
-        axis = rows.counts.ndim - 2
-        visits, alpha = rows.seen(axis)[0].squeeze(axis), rows.concentration[..., 0, :]
-        flags = jnp.moveaxis(rows.counts > 0, axis, 0).astype(jnp.uint32)
-        words = [
-            combine(jnp.add, [flag << i for i, flag in enumerate(flags[j : j + WORD])])
-            for j in range(0, len(flags), WORD)
-        ]
+        visits, flags = rows.seen[0][..., 0], jnp.moveaxis(rows.counts > 0, -1, 0).astype(jnp.uint32)
+        places = lax.broadcasted_iota(jnp.uint32, flags.shape, 0) % WORD
+        words = [(flags << places)[j : j + WORD].sum(0, dtype=jnp.uint32) for j in range(0, len(flags), WORD)]
         return cls(
             copies=Copies.empty(visits.shape, steps),
-            concentration=alpha if alpha.ndim == 1 else jnp.broadcast_to(alpha, visits.shape),
+            concentration=jnp.broadcast_to(rows.concentration[..., 0], visits.shape),
             real_visits=visits,
             count_edges=_row_edges(rows.counts.astype(jnp.float32)),
-            size_edges=_row_edges(jnp.exp(rows.log_size_weights(axis))),
-            size_noise=jnp.zeros(visits.shape[-1], jnp.uint32),
+            size_edges=_row_edges(jnp.exp(rows.log_size_weights())),
+            size_noise=jnp.uint32(0),
             seen=jnp.stack(words),
             named=jnp.stack(words),
         )
 
-    def renew(self, stream: Stream) -> "SparseUrns":
-        return self.replace(copies=self.copies.renew(), size_noise=stream.bits(()), named=self.seen)
+    def renew(self, key: Array) -> "SparseUrns":
+        return self.replace(copies=self.copies.renew(), size_noise=_draws.bits(key), named=self.seen)
 
-    def move(self, pair: Pair, bits: list[Array]) -> tuple["SparseUrns", Array]:
+    def move(self, pair: Pair, bits: Array) -> tuple["SparseUrns", Array]:
         # The same at every visit to the pair, and so is the size.
-        u_size = uniform_from_bits(reshuffle(self.size_noise, flat_index(self.real_visits.shape[:-1], pair)))
-        size = 1 + _look_up(self.size_edges, pair, settle(u_size))
-        real = settle(take(self.real_visits, pair))
-        alpha = self.concentration if self.concentration.ndim == 1 else settle(take(self.concentration, pair))
+        u_size = uniform_from_bits(
+            reshuffle(self.size_noise, jnp.ravel_multi_index(pair, self.real_visits.shape, "clip"))
+        )
+        size = 1 + _look_up(self.size_edges, pair, u_size)
+        real, alpha = self.real_visits[pair], self.concentration[pair]
         visits, copy, ball = self.copies.draw(pair, uniform_from_bits(bits[0]), real + size * alpha)
-        ball, numbers = settle(ball), jnp.arange(len(self.named), dtype=jnp.int32)[:, None]
-        counted = _look_up(self.count_edges, pair, settle(ball / real))
+        counted = _look_up(self.count_edges, pair, ball / real)
 
-        named = settle(take(self.named, (numbers, *pair)))
-        known = fold(jnp.add, _ones(named), 0)
+        named = self.named[:, *pair]
+        known = _ones(named).sum(dtype=jnp.int32)
         place = jnp.clip((ball - real) / alpha, 0, size - 1).astype(jnp.int32)
         unnamed = (uniform_from_bits(bits[1]) * (self.size_edges.shape[-1] - known)).astype(jnp.int32)
         placed = _nth_one(jnp.where(place < known, named, ~named), jnp.where(place < known, place, unnamed))
-        after = settle(jnp.where(ball < 0, settle(copy), jnp.where(ball < real, counted, settle(placed))))
-        named |= jnp.where(after // WORD == numbers, jnp.uint32(1) << (after % WORD).astype(jnp.uint32), 0)
-        named = set_at(self.named, (numbers, *pair), named)
-        return self.replace(copies=self.copies.add(pair, visits, after), named=named), after
+        after = jnp.where(ball < 0, copy, jnp.where(ball < real, counted, placed))
+        word, bit = after >> 5, (after & (WORD - 1)).astype(jnp.uint32)
+        named |= jnp.where(word == jnp.arange(len(named)), jnp.uint32(1) << bit, 0)
+        return self.replace(
+            copies=self.copies.add(pair, visits, after), named=self.named.at[:, *pair].set(named, mode="clip")
+        ), after
 
 
 def _row_edges(weights: Array) -> Array:
-    """Each row's cumulative shares, ending at infinity so that every draw lands somewhere.
+    """Each row's cumulative shares, ending at infinity so that every draw lands somewhere."""
+    # Unlike in `jnp.cumsum`, a weight of 0 then changes exactly nothing.
+    by_outcome = jnp.moveaxis(weights, -1, 0)
+    total, sums = lax.scan(lambda total, term: (total + term, total + term), jnp.zeros_like(by_outcome[0]), by_outcome)
+    return jnp.moveaxis(jnp.where(sums < total, sums / total, jnp.inf), 0, -1)
 
-    They are (*pairs, runs, outcomes): these tables miss the cache, so one read of a whole row beats a bisection.
-    """
-    total, sums = running_sums(jnp.moveaxis(weights, -2, 0))
-    return settle(jnp.moveaxis(jnp.where(sums < total, sums / total, jnp.inf), 0, -1))
 
-
+@_compiler.named("count_in_row")
 def _look_up(edges: Array, pair: Pair, u: Array) -> Array:
-    row = _arrays.rows(edges.reshape(-1, edges.shape[-1]), settle(flat_index(edges.shape[:-1], pair)))
-    return settle((row <= u[:, None]).sum(1, dtype=jnp.int32))
+    return (edges[pair] <= u).sum(dtype=jnp.int32)
 
 
 def _ones(words: Array) -> Array:

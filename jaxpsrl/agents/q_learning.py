@@ -1,22 +1,16 @@
 """Model-free optimism."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxpsrl._arrays import add_at, fold, set_at, settle, take
-from jaxpsrl._record import Record
-from jaxpsrl.agents.base import ChunkAgent, Plan, number
-from jaxpsrl.agents.planning import greedy_plan
-from jaxpsrl.agents.task import Task
-from jaxpsrl.mdp import Log, Trajectory
-from jaxpsrl.random._stream import Stream
+from jaxpsrl import Log, Trajectory
+from jaxpsrl.agents import Agent, Plan, Task, greedy_plan, number
 
 
-@dataclass(frozen=True, eq=False)
-class QTable(Record):
+class QTable(NamedTuple):
     """Values on the unit scale and visits, both (H, S, A)."""
 
     q: Array
@@ -25,39 +19,35 @@ class QTable(Record):
 
 
 @dataclass(frozen=True, eq=False)
-class OptimisticQLearning(ChunkAgent):
+class OptimisticQLearning(Agent):
     """Q-learning with an upper confidence bonus (Jin et al. 2018), with rlberry's practical bonus.
 
     Q_h starts at H - h. At the nth visit it moves by (H + 1) / (H + n) towards r + V_{h+1} + b, where
     b = min(H - h, scale / √n + (H - h) / n) and V_h = min(H - h, max Q_h).
     """
 
-    scale: Any = number(1.0)
+    scale: float = number(1.0)
 
     def init(self, task: Task) -> QTable:
         shape = task.horizon, task.states, task.actions
         most = jnp.arange(task.horizon, 0, -1, dtype=jnp.float32)[:, None, None]
-        return QTable(jnp.broadcast_to(most, shape), jnp.zeros(shape, jnp.int32), task.replace(prior=None))
+        return QTable(jnp.broadcast_to(most, shape), jnp.zeros(shape, jnp.int32), task.summary())
 
-    def plan_runs(self, state: QTable, stream: Stream) -> Plan:
-        task = state.task
-        return greedy_plan(task, lambda _, stage, q: q - stage.level, (state.q,), True, stream, cap=task.horizon)
+    def plan(self, table: QTable, key: Array) -> Plan:
+        task = table.task
+        return greedy_plan(task, lambda _, stage: table.q[stage.number] - stage.level, key, cap=task.horizon)
 
-    def update_runs(self, state: QTable, trajectory: Trajectory, stream: Stream) -> QTable:
-        horizon = state.task.horizon
-        if isinstance(trajectory, Log) or len(trajectory.rewards) != horizon:
+    def update(self, table: QTable, trajectory: Trajectory) -> QTable:
+        steps, horizon = trajectory.checked(table.task.sizes), table.task.horizon
+        if isinstance(steps, Log) or len(steps.rewards) != horizon:
             raise ValueError(f"OptimisticQLearning takes whole episodes of {horizon} steps, one at a time.")
         # Each step reads a stage that the episode has not yet updated, so all can be done at once.
-        visited = stage, _, _ = trajectory.pair_index(state.task.sizes._replace(stage_dependent=True))
-        most = (horizon - stage).astype(jnp.float32)
-        best = take(
-            settle(fold(jnp.maximum, state.q, 2)), (jnp.minimum(stage + 1, horizon - 1), trajectory.next_states)
-        )
-        future = jnp.where(most > 1, jnp.minimum(most - 1, best), 0)
-        visits = add_at(state.visits, visited, 1)
-        n, old = take(visits, visited).astype(jnp.float32), take(state.q, visited)
-        target = (
-            state.task.to_unit(trajectory.rewards) + future + jnp.minimum(most, self.scale / jnp.sqrt(n) + most / n)
-        )
-        q = set_at(state.q, visited, old + (horizon + 1) / (horizon + n) * (target - old))
-        return state.replace(q=q, visits=visits)
+        played = steps.stages, steps.states, steps.actions
+        steps_left = (horizon - steps.stages).astype(jnp.float32)
+        best = table.q[jnp.minimum(steps.stages + 1, horizon - 1), steps.next_states].max(-1)
+        future = jnp.where(steps_left > 1, jnp.minimum(steps_left - 1, best), 0)
+        visits = table.visits.at[played].add(1)
+        n, old = visits[played].astype(jnp.float32), table.q[played]
+        bonus = jnp.minimum(steps_left, self.scale / jnp.sqrt(n) + steps_left / n)
+        target = table.task.to_unit(steps.rewards) + future + bonus
+        return QTable(table.q.at[played].set(old + (horizon + 1) / (horizon + n) * (target - old)), visits, table.task)

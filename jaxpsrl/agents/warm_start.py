@@ -8,10 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxpsrl import _checks
-from jaxpsrl.agents.base import Agent, update_with_key
-from jaxpsrl.agents.task import Task
-from jaxpsrl.mdp import MDP, Log, Trajectory
+from jaxpsrl import MDP, Log, Trajectory
+from jaxpsrl.agents import Agent, Plan, Task, plan_of
 from jaxpsrl.priors import Prior
 
 
@@ -28,12 +26,12 @@ class WarmStart(Agent):
     order: Any = field(default_factory=lambda: None, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        arrays = {name: _checks.real_array(name, value) for name, value in vars(self.log).items()}
-        object.__setattr__(self, "log", Trajectory(**arrays))
+        object.__setattr__(self, "log", self.log.as_arrays())
+        arrays = vars(self.log)
         columns = [arrays[name] for name in sorted(arrays)]
         is_flat = all(x.ndim == 1 and x.shape == columns[0].shape for x in columns)
         # Sorted, a flat log teaches the same in any order, even to an agent that weighs later steps more.
-        numpy = jnp if _checks.is_traced(columns) else np
+        numpy = np if all(isinstance(x, np.ndarray) for x in columns) else jnp
         object.__setattr__(self, "order", numpy.lexsort(columns) if is_flat else None)
 
     def replace(self, **changes: Any) -> Self:
@@ -46,26 +44,27 @@ class WarmStart(Agent):
         self.agent.check(problem)
         self._checked_log(problem)
         if (getattr(self.agent, "prior", None) or problem).bernoulli:
-            _checks.bounded("With Bernoulli rewards, the log's rewards", self.log.rewards, 0, 1, ("episode", "step"))
+            self.log.require_unit_rewards("With Bernoulli rewards, the log's rewards")
 
     def prepare(self, problem: MDP | Prior, episodes: int) -> Agent:
         return self.replace(agent=self.agent.prepare(problem, episodes))
 
-    def tables_per_plan(self) -> int:
-        return self.agent.tables_per_plan()
+    @property
+    def replans(self) -> bool:
+        return self.agent.replans
 
     def init(self, task: Task) -> Any:
-        def learn(state: Any, inputs: tuple[Trajectory, Array]) -> tuple[Any, None]:
-            return update_with_key(self.agent, state, *inputs), None
-
         log = self._checked_log(task)
         if self.order is not None:
             log = jax.tree.map(lambda x: x[:, self.order], log)
-        keys = jax.random.split(jax.random.key(0), len(log.states))
-        return jax.lax.scan(learn, self.agent.init(task), (log, keys))[0]
+        first = self.agent.init(task)
+        return jax.lax.scan(lambda state, steps: (self.agent.update(state, steps), None), first, log)[0]
 
-    def policy(self, state: Any, key: Array) -> Any:
-        return self.agent.policy(state, key)
+    def plan(self, state: Any, key: Array) -> Plan:
+        return plan_of(self.agent, state, key)
+
+    def act(self, state: Any, stage: Array, position: Array, key: Array) -> Array:
+        return self.agent.act(state, stage, position, key)  # type: ignore[attr-defined]
 
     def update(self, state: Any, trajectory: Trajectory) -> Any:
         return self.agent.update(state, trajectory)

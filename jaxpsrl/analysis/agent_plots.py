@@ -9,8 +9,7 @@ from jaxpsrl import _checks
 from jaxpsrl.analysis import _drawing
 from jaxpsrl.analysis.intervals import mean_interval
 from jaxpsrl.analysis.plots import COLOURS, styles
-from jaxpsrl.priors import Prior
-from jaxpsrl.priors.rewards import Beta, Normal, NormalGamma
+from jaxpsrl.priors import Beta, Normal, NormalGamma, Prior
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxpsrl import _checks
-from jaxpsrl.mdp import MDP
+from jaxpsrl.models import MDP
 from jaxpsrl.priors import Prior
 
 

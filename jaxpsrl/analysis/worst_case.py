@@ -7,7 +7,7 @@ import xarray as xr
 
 from jaxpsrl.agents import Agent
 from jaxpsrl.analysis.intervals import mean_interval, require_level
-from jaxpsrl.mdp import MDP, as_batch
+from jaxpsrl.models import MDP, as_batch
 from jaxpsrl.priors import Mixture
 from jaxpsrl.simulation import simulate
 

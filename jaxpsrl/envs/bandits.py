@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxpsrl import _checks
-from jaxpsrl.mdp import MDP, make_mdp
+from jaxpsrl.models import MDP, make_mdp
 from jaxpsrl.priors import Mixture, mixture
 
 

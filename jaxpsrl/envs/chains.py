@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxpsrl import _checks
-from jaxpsrl.mdp import MDP, make_mdp
+from jaxpsrl.models import MDP, make_mdp
 
 LEFT, RIGHT = 0, 1
 

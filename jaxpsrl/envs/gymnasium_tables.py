@@ -9,7 +9,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxpsrl.envs import gymnasium_layers
-from jaxpsrl.mdp import MDP, initial_distribution, make_mdp
+from jaxpsrl.models import MDP, initial_distribution, make_mdp
 
 
 class Outcome(NamedTuple):

@@ -6,7 +6,7 @@ With no `gap` there is one action, so only estimation matters. A gap adds a seco
 import numpy as np
 
 from jaxpsrl import _checks
-from jaxpsrl.mdp import MDP, make_mdp
+from jaxpsrl.models import MDP, make_mdp
 
 
 def miscalibration_in_states(size: int, gap: float | None = None) -> MDP:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxpsrl import _checks
-from jaxpsrl.mdp import MDP, make_mdp
+from jaxpsrl.models import MDP, make_mdp
 
 
 def garnet(states: int, actions: int, branching: int, horizon: int, seed: int = 0) -> MDP:

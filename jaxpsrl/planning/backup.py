@@ -1,40 +1,48 @@
-"""The Bellman backup and the loop over stages.
-
-Arrays end in a run axis, of length 1 if all runs share them. Rewards and Q put actions before states, (A, S, runs), so
-that each action is one long row, which vectorises well at any number of runs. Rewards may have a leading stage axis.
+"""The loop over stages, with a maximum or a soft maximum. Inside it, Q has the actions first: (A, S).
 
 Values grow with the horizon, and would leave float32 no digits for a small gap. So each backup gets them less a level.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import Operation, Sum, at_stage, flatten, fold, in_one_kernel, rows, settle
-from jaxpsrl.planning.choice import Ties, chosen_values
-from jaxpsrl.planning.dynamics import Dynamics
+from jaxpsrl._compiler import in_any_run
+from jaxpsrl._precision import Sum
+from jaxpsrl.planning.choice import Ties
 
-ROW_STATES = 64  # from here on, the sum along one row of a table vectorises
-REUSE_HORIZON, REUSE_STATES = 16, 13  # below these, looking for a backup to reuse costs more than it saves
-REUSE_ERROR = 2e-4  # in reward ranges: the most that all of an episode's reused backups may change its values
+TOLERANCE = 2e-4  # in reward ranges: the most that all of an episode's reused backups may change its values
+REUSE_HORIZON, REUSE_STATES = 16, 13  # smaller problems are always solved in full
 REUSE_GROWTH = 1e-3  # a value that grows by more than this share of itself is still spreading, however tiny it is
 
 
 class Stage(NamedTuple):
-    """The stage h, and the `level` that has been taken off V_{h+1} in each run."""
+    """The stage h, from 0, and the `level` that has been taken off V_{h+1}."""
 
     number: Array
     level: Array
+    horizon: int
+
+    @property
+    def steps_left(self) -> Array:
+        """H - h."""
+        return (self.horizon - self.number).astype(jnp.float32)
+
+    @property
+    def ceiling(self) -> Array:
+        """The most that rewards from 0 to 1 can add up to from here on, less the level."""
+        return self.steps_left - self.level
 
 
 Backup = Callable[[Array, Stage], Array]
-"""From V_{h+1} (S, runs) to Q_h (A, S, runs), both less the stage's level."""
+"""From V_{h+1} (S,) to Q_h (S, A), both less the stage's level."""
 
 
 class Induction(NamedTuple):
-    """The first stage's `values` (S, runs), a greedy `policy` (H, S, runs), and `q` (H, A, S, runs) less `levels`."""
+    """The first stage's `values` (S,), a greedy `policy` (H, S), and `q` (H, A, S) less `levels`."""
 
     values: Array
     policy: Array
@@ -42,129 +50,106 @@ class Induction(NamedTuple):
     levels: Array
 
 
-class _Reusable(NamedTuple):
-    """The latest backup, how much it raised the level, and in how many states it changed the value."""
+class _BackedUp(NamedTuple):
+    """A backup's Q, its greatest entry in each state, and how much the backup raised the level."""
 
-    best: Array
     q: Array
+    best: Array
     rise: Array
-    changes: Array
-
-
-def bellman(dynamics: Dynamics, rewards: Array, horizon: int, shaping: Array | None = None) -> Backup:
-    """Q_h = r_h + P_h V_{h+1}. Any `shaping` is added to the rewards."""
-
-    def backup(values: Array, stage: Stage) -> Array:
-        # With one stage nothing follows, and XLA then drops whatever work made the transitions.
-        future = dynamics.at(stage.number).expect(values) if horizon > 1 else values
-        paid = at_stage(rewards, stage.number, rewards.ndim == 4)
-        return future + (paid if shaping is None else paid + shaping)
-
-    return backup
 
 
 def maximise(
     backup: Backup,
+    horizon: int,
     stages: Array,
     last: Array,
-    actions: int,
     ties: Ties,
-    steady_for: int = 0,
-    level_by: Operation = jnp.minimum,
+    tolerance: float | None = None,
+    level_by: Callable[[Array], Array] = jnp.min,
 ) -> Induction:
-    """Backward induction over these stages, from the values `last` (S, runs) that follow them.
+    """Backward induction over these stages, from the values `last` (S,) that follow them.
 
     Args:
-        steady_for: the horizon, if the backup is the same at every stage and ignores the level.
+        tolerance: if the backup is the same at every stage and ignores the level. Far from the end, relative values
+            then stop changing, and the last backup is reused once that costs less than this share of the reward range.
         level_by: which state's value is the level. The least keeps the digits of values that are tiny beside others.
     """
-    states, runs = last.shape
-    can_branch = runs == 1 and in_one_kernel.value  # anywhere else a branch is dear
-    reuses = can_branch and steady_for > 0 and states >= REUSE_STATES and len(stages) >= REUSE_HORIZON
 
-    def back_up(best: Array, level: Sum, number: Array) -> tuple[Array, Array, Array]:
-        values, rise = _relative(best.reshape(states, runs), level_by, len(stages))
-        q = flatten(backup(values, Stage(number, level.add(rise).value)), 1)
-        return settle(fold(jnp.maximum, q, 0)), q, rise
+    def back_up(following: Array, level: Sum, number: Array) -> _BackedUp:
+        values, rise = _relative(following, level_by, horizon)
+        q = backup(values, Stage(number, level.add(rise).value, horizon)).T
+        return _BackedUp(q, q.max(0), rise)
 
-    def check(best: Array, level: Sum, number: Array) -> _Reusable:
-        new, q, rise = back_up(best, level, number)
-        # Two states may change in opposite ways, and every remaining stage would repeat that.
-        allowed = REUSE_ERROR * ties.reward_range / (2 * steady_for)
-        changed = abs(new - best) > jnp.minimum(allowed, REUSE_GROWTH * abs(new))
-        return _Reusable(new, q, rise, settle(changed.astype(jnp.int32)).sum(dtype=jnp.int32))
+    def finish(backed_up: _BackedUp, level: Sum, number: Array) -> tuple[Sum, tuple[Array, Array, Array]]:
+        level = level.add(backed_up.rise)
+        return level, (ties.choose(backed_up.q, backed_up.best, number), backed_up.q, level.value)
 
-    def step(carry: tuple[Array, Sum, Any], number: Array) -> tuple[tuple[Array, Sum, Any], tuple[Array, ...]]:
-        best, level, known = carry
-        if known is None:
-            best, q, rise = back_up(best, level, number)
-        else:  # far from the end, relative values stop changing, and then every earlier backup is the same
-            best, q, rise, _ = known = lax.cond(known.changes > 0, lambda: check(best, level, number), lambda: known)
-        level = level.add(rise)
-        return (best, level, known), (settle(ties.choose(q, best, number)), q, level.value)
+    def step(carry: tuple[Array, Sum], number: Array) -> tuple[tuple[Array, Sum], tuple[Array, Array, Array]]:
+        backed_up = back_up(*carry, number)
+        level, outputs = finish(backed_up, carry[1], number)
+        return (backed_up.best, level), outputs
 
-    level = Sum.zeros((runs,))
-    unknown = _Reusable(last.ravel(), jnp.zeros((actions, states), jnp.float32), level.value, jnp.int32(1))
-    start = last.ravel(), level, unknown if reuses else None
-    (best, level, _), (policy, q, levels) = lax.scan(step, start, stages, reverse=True)
-    values = best.reshape(states, runs) + level.value
-    return Induction(values, policy.reshape(-1, states, runs), q.reshape(-1, actions, states, runs), levels)
+    def step_or_reuse(carry: tuple[_Reusable, Sum], number: Array) -> tuple[tuple[_Reusable, Sum], tuple[Array, ...]]:
+        latest, level = carry
+
+        def renew() -> _Reusable:
+            # Two states may change in opposite ways, and every remaining stage would repeat that.
+            allowed = (tolerance or 0) * ties.reward_range / (2 * horizon)
+            return _compare(latest.following, back_up(latest.following, level, number), allowed)
+
+        latest = lax.cond(in_any_run(latest.changing), renew, lambda: latest)
+        level, outputs = finish(latest.backed_up, level, number)
+        return (latest, level), outputs
+
+    if tolerance is None or len(last) < REUSE_STATES or len(stages) < REUSE_HORIZON:
+        (best, level), outputs = lax.scan(step, (last, Sum.zeros()), stages, reverse=True)
+    else:
+        blank = _BackedUp(jnp.zeros((ties.actions, len(last)), jnp.float32), last, jnp.float32(0))
+        start = _Reusable(last, blank, jnp.bool(True)), Sum.zeros()
+        (latest, level), outputs = lax.scan(step_or_reuse, start, stages, reverse=True)
+        best = latest.backed_up.best
+    return Induction(best + level.value, *outputs)
 
 
-def soften(backup: Backup, shape: tuple[int, ...], temperature: Array) -> tuple[Array, Array]:
-    """V_0 and the Boltzmann policy (H, S, A, runs), where V_h = τ logsumexp(Q_h / τ). Q has the given shape."""
-    horizon, _, states, runs = shape
-    tau = flatten(jnp.broadcast_to(temperature, (states, runs)))
+class _Reusable(NamedTuple):
+    """The latest backup, and the values to back up next. Once they are no longer `changing`, they stay as they are."""
+
+    following: Array
+    backed_up: _BackedUp
+    changing: Array
+
+
+@jax.jit
+def _compare(following: Array, backed_up: _BackedUp, allowed: Array) -> _Reusable:
+    new = backed_up.best
+    changes = (abs(new - following) > jnp.minimum(allowed, REUSE_GROWTH * abs(new))).sum(dtype=jnp.int32)
+    return _Reusable(jnp.where(changes > 0, new, following), backed_up, changes > 0)
+
+
+def soften(backup: Backup, horizon: int, states: int, temperature: Array) -> tuple[Array, Array]:
+    """V_0 and the Boltzmann policy (H, S, A), where V_h = τ logsumexp(Q_h / τ)."""
 
     def step(carry: tuple[Array, Sum], number: Array) -> tuple[tuple[Array, Sum], Array]:
-        values, rise = _relative(carry[0].reshape(states, runs), jnp.minimum, horizon)
+        values, rise = _relative(carry[0], jnp.min, horizon)
         level = carry[1].add(rise)
-        q = flatten(backup(values, Stage(number, level.value)), 1)
-        best = settle(fold(jnp.maximum, lax.stop_gradient(q), 0))
-        weights = settle(jnp.exp((q - best) / tau))
-        total = settle(fold(jnp.add, weights, 0))
-        return (best + tau * jnp.log(total), level), settle(weights / total)
+        q = backup(values, Stage(number, level.value, horizon)).T
+        best = lax.stop_gradient(q).max(0)
+        weights = jnp.exp((q - best) / temperature)
+        total = weights.sum(0)
+        return (best + temperature * jnp.log(total), level), weights / total
 
-    start = jnp.zeros(states * runs, jnp.float32), Sum.zeros((runs,))
+    start = jnp.zeros(states, jnp.float32), Sum.zeros()
     (values, level), policy = lax.scan(step, start, stages_of(horizon), reverse=True)
-    return values.reshape(states, runs) + level.value, policy.reshape(shape).swapaxes(1, 2)
-
-
-def follower(dynamics: Dynamics, rewards: Array, policy: Array) -> Callable[[Array, Array, Array | None], Array]:
-    """From stages, the values that follow them and any shaping, to the values of a policy at the first.
-
-    The policy is actions (H, S, runs) or probabilities (H, S, A, runs). Its values are only added to, never compared,
-    so they need no level.
-    """
-    horizon, states, *_, runs = policy.shape
-    # Runs side by side need every action's row of the table. A single run reads only the rows that it plays.
-    by_rows = policy.shape[2:] == (1,) and states >= ROW_STATES and dynamics.matrix is not None
-    earned = flatten(rewards, rewards.ndim - 3) if by_rows else rewards
-    choices = flatten(policy, 1) if policy.ndim == 3 else flatten(policy.swapaxes(1, 2), 2)
-
-    def follow(stages: Array, last: Array, shaping: Array | None) -> Array:
-        def all_rows(values: Array, stage: Array) -> tuple[Array, None]:
-            q = bellman(dynamics, rewards, horizon, shaping)(values.reshape(states, runs), Stage(stage, jnp.float32(0)))
-            return chosen_values(flatten(q, 1), at_stage(choices, stage)), None
-
-        def played_rows(values: Array, stage: Array) -> tuple[Array, None]:
-            pairs = settle(at_stage(choices, stage) * states + jnp.arange(states, dtype=jnp.int32))
-            paid = rows(at_stage(earned, stage, earned.ndim == 2), pairs)
-            shaped = paid if shaping is None else paid + rows(shaping.ravel(), pairs)
-            return shaped + dynamics.at(stage).expect_after(pairs, values), None
-
-        return lax.scan(played_rows if by_rows else all_rows, last.ravel(), stages, reverse=True)[0].reshape(last.shape)
-
-    return follow
+    return values + level.value, policy.mT
 
 
 def stages_of(horizon: int) -> Array:
     return jnp.arange(horizon, dtype=jnp.int32)
 
 
-def _relative(values: Array, level_by: Operation, stages: int) -> tuple[Array, Array]:
+def _relative(values: Array, level_by: Callable[[Array], Array], horizon: int) -> tuple[Array, Array]:
     """The values less one state's, and how much that raises the level. A single stage has nothing to pile up."""
-    if stages == 1:
-        return values, jnp.zeros_like(values[0])
-    rise = settle(fold(level_by, lax.stop_gradient(values), 0))
-    return settle(values - rise), rise
+    if horizon == 1:
+        return values, jnp.float32(0)
+    rise = level_by(lax.stop_gradient(values))
+    return values - rise, rise

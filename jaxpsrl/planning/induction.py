@@ -10,14 +10,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxpsrl import _checks
-from jaxpsrl._arrays import fold, for_runs, only_run
+from jaxpsrl._compiler import compiled_once
 from jaxpsrl._record import Record
-from jaxpsrl.mdp import MDP, Sizes
-from jaxpsrl.planning.dynamics import Dynamics
-from jaxpsrl.planning.models import BLOCK, centre, optimise, policy_values
-from jaxpsrl.random._stream import Key, Stream, as_stream
-
-FINE_BLOCK = 32  # its values are rounded to about 2e-6 of the rewards' range
+from jaxpsrl.models import MDP, Sizes
+from jaxpsrl.planning.choice import Ties, first_best
+from jaxpsrl.planning.models import BLOCK, FINE_BLOCK, centre, optimise, policy_values
+from jaxpsrl.random._scores import for_policy, for_value
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,28 +27,33 @@ class Solution(Record):
     value: Array
 
 
-@jax.jit
-def solve(mdp: MDP, key: Key | None = None) -> Solution:
+def solve(mdp: MDP, key: Array | None = None) -> Solution:
     """Solve an MDP. With a key, ties between actions are broken uniformly; without one, the first action wins."""
     _require_single(mdp, "solve")
-    stream = None if key is None else for_runs(as_stream(key), 1)
-    return only_run(solve_runs(for_runs(mdp, 1), stream, block=FINE_BLOCK))
+    return _solve(mdp, key)
 
 
-def solve_runs(mdp: MDP, stream: Stream | None, dynamics: Dynamics | None = None, block: int = BLOCK) -> Solution:
-    """`solve` for a chunk of runs. Any `dynamics` take the place of the MDP's transitions."""
-    rewards, shift, width = centre(mdp.rewards, mdp.reward_residuals)
-    dynamics = Dynamics.of(mdp.transitions) if dynamics is None else dynamics
-    values, policy, q, levels = optimise(dynamics, rewards, width, mdp.horizon, stream, mdp.reward_logits, block)
-    steps_left = jnp.arange(mdp.horizon, 0, -1, dtype=jnp.float32)[:, None, None]
-    value = fold(jnp.add, mdp.initial * values, 0) + mdp.horizon * shift
-    return Solution(q.swapaxes(1, 2) + (levels + steps_left * shift)[:, :, None], policy, value)
+@compiled_once
+def _solve(mdp: MDP, key: Array | None) -> Solution:
+    mdp.check_shapes("the caller of solve")
+    rewards, shift, width = centre(for_policy(mdp.rewards), mdp.reward_residuals)
+    ties = Ties.of(key, mdp.actions, (mdp.states,), mdp.reward_logits).replace(reward_range=width)
+    block = FINE_BLOCK if mdp.tolerance is None else BLOCK
+    values, policy, q, levels = optimise(for_policy(mdp.transitions), rewards, mdp.horizon, ties, block, mdp.tolerance)
+    shift, steps_left = for_value(shift, mdp.rewards), jnp.arange(mdp.horizon, 0, -1, dtype=jnp.float32)
+    q = q.mT + (levels + steps_left[:, None] * shift)[..., None]
+    value = (mdp.initial * values).sum() + mdp.horizon * shift
+    if mdp.horizon == 1 and ties.logits is not None:  # they alone decide, so the rewards need not be computed
+        logits = ties.logits.reshape(mdp.actions, mdp.states)
+        best = logits.max(0)
+        policy, value = first_best(logits, best)[None], (mdp.initial * jax.nn.sigmoid(best)).sum()
+    return Solution(q, policy, value)
 
 
 def evaluate(mdp: MDP, policy: ArrayLike | list[Any]) -> Array:
     """The expected total reward of a policy: (H, S) actions, or (H, S, A) probabilities."""
     _require_single(mdp, "evaluate")
-    return _evaluate(for_runs(mdp, 1), _checked_policy(policy, mdp.sizes)[..., None])
+    return _evaluate(mdp, _checked_policy(policy, mdp.sizes))
 
 
 def require_policy_shape(name: str, shape: tuple[int, ...], sizes: Sizes) -> None:
@@ -59,11 +62,10 @@ def require_policy_shape(name: str, shape: tuple[int, ...], sizes: Sizes) -> Non
         raise ValueError(f"{name} has shape {shape}, but must be {full[:2]} actions or {full} probabilities.")
 
 
-@jax.jit
+@compiled_once
 def _evaluate(mdp: MDP, policy: Array) -> Array:
     rewards, shift, _ = centre(mdp.rewards, mdp.reward_residuals)
-    values = policy_values(Dynamics.of(mdp.transitions), rewards, policy, FINE_BLOCK)
-    return (fold(jnp.add, mdp.initial * values, 0) + mdp.horizon * shift)[0]
+    return (mdp.initial * policy_values(mdp.transitions, rewards, policy, FINE_BLOCK)).sum() + mdp.horizon * shift
 
 
 def _checked_policy(policy: Any, sizes: Sizes) -> Array:

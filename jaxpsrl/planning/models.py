@@ -1,93 +1,119 @@
-"""Solving and evaluating the models of a chunk of runs, with an error that does not grow with the horizon.
+"""Solving and evaluating a model, with an error that does not grow with the horizon.
 
 One level is not enough where states earn at different rates, as absorbing ones do: their values drift apart without
 end. So a long episode goes in blocks of stages. Each block takes the values that follow it as a potential Φ, and plans
 on the rewards r + P Φ - Φ. That changes no gap, and leaves values no larger than one block can earn.
 """
 
-import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import Sum, flatten, fold, settle
-from jaxpsrl.planning.backup import Induction, bellman, follower, maximise, stages_of
-from jaxpsrl.planning.choice import Ties, first_best
-from jaxpsrl.planning.dynamics import Dynamics
-from jaxpsrl.random._stream import Stream
+from jaxpsrl._compiler import by_rows, named
+from jaxpsrl._precision import Sum
+from jaxpsrl.models import at_stage
+from jaxpsrl.planning.backup import Induction, Stage, maximise, stages_of
+from jaxpsrl.planning.choice import Ties
 
-BLOCK = 256  # its values are rounded to about 2e-5 of the rewards' range
+T = TypeVar("T")
+
+FINE_BLOCK, BLOCK = 32, 256  # their values are rounded to about 2e-6 and 2e-5 of the rewards' range
 
 
 def centre(rewards: Array, residuals: Array | None = None) -> tuple[Array, Array, Array]:
-    """An MDP's rewards (S, A, runs) as (A, S, runs) and less a shift for each run; that shift; and their range.
+    """The rewards less a shift, that shift, and the width of their range.
 
     The shift is the point of the range nearest to 0. It changes no policy, but a large one would leave float32 few
     digits for the differences between actions.
     """
-    flat = lax.stop_gradient(rewards).reshape(-1, rewards.shape[-1])
-    least, most = settle(fold(jnp.minimum, flat, 0)), settle(fold(jnp.maximum, flat, 0))
-    shift = settle(jnp.clip(0, least, most))
+    least, most = lax.stop_gradient(rewards).min(), lax.stop_gradient(rewards).max()
+    shift = jnp.clip(0, least, most)
     if residuals is None:
-        return settle(rewards).swapaxes(-2, -3) - shift, shift, most - least
-    centred, rest, width = centre(settle(rewards - shift) + residuals)
+        return rewards - shift, shift, most - least
+    centred, rest, width = centre((rewards - shift) + residuals)
     return centred + rest, shift, width
 
 
 def optimise(
-    dynamics: Dynamics,
-    rewards: Array,
-    width: Array,
-    horizon: int,
-    stream: Stream | None = None,
-    logits: Array | None = None,
-    block: int = BLOCK,
+    transitions: Array, rewards: Array, horizon: int, ties: Ties, block: int, tolerance: float | None = None
 ) -> Induction:
-    """Solve the models whose rewards and range `centre` gave. The `levels` are (H, S, runs)."""
-    actions, states, runs = rewards.shape[-3:]
-    ties = Ties.of(stream, states, actions, logits, reward_range=flatten(jnp.broadcast_to(width, (states, runs))))
+    """Solve a model whose rewards are centred. The `levels` are (H, S)."""
+    by_action = rewards.mT
 
-    def induct(stages: Array, last: Array, potential: Array | None, shaping: Array | None) -> tuple[Array, Any]:
-        own = ties if potential is None else dataclasses.replace(ties, size=flatten(abs(potential)))
-        backup, steady_for = bellman(dynamics, rewards, horizon, shaping), 0 if dynamics.stage_dependent else horizon
-        values, policy, q, levels = maximise(backup, stages, last, actions, own, steady_for)
+    def induct(
+        stages: Array, last: Array, potential: Array | None, shaping: Array | None
+    ) -> tuple[Array, tuple[Array, ...]]:
+        def backup(values: Array, stage: Stage) -> Array:
+            paid = _at(by_action, stage.number, 2).T
+            # With one stage nothing follows, and the work of making the transitions is dropped.
+            future = _at(transitions, stage.number, 3) @ values if horizon > 1 else 0
+            return future + (paid if shaping is None else paid + shaping)
+
+        own = ties if potential is None else ties.replace(size=abs(potential))
+        steady = tolerance if transitions.ndim == 3 else None
+        values, policy, q, levels = maximise(backup, horizon, stages, last, own, steady)
         return values, (policy, q, levels[:, None] + (jnp.zeros_like(last) if potential is None else potential))
 
-    values, (policy, q, levels) = _in_blocks(induct, dynamics, horizon, block, (states, runs))
-    if horizon == 1 and ties.logits is not None:  # they alone decide, and XLA then drops the work of making rewards
-        logits = ties.logits.reshape(actions, -1)
-        policy = first_best(logits, settle(fold(jnp.maximum, logits, 0))).reshape(policy.shape)
-    return Induction(values, policy, q, levels)
+    values, outputs = _in_blocks(induct, transitions, horizon, block)
+    return Induction(values, *outputs)
 
 
-def policy_values(dynamics: Dynamics, rewards: Array, policy: Array, block: int = BLOCK) -> Array:
-    """V_0 (S, runs) of a policy: actions (H, S, runs) or probabilities (H, S, A, runs)."""
-    (horizon, states, *_, runs), follow = policy.shape, follower(dynamics, rewards, policy)
+def policy_values(transitions: Array, rewards: Array, policy: Array, block: int = BLOCK) -> Array:
+    """V_0 (S,) of a policy: actions (H, S) or probabilities (H, S, A). The rewards may differ by stage.
+
+    Its values are only added to, never compared, so they need no level.
+    """
+    horizon, by_action, choices = len(policy), rewards.mT, policy if policy.ndim == 2 else policy.mT
 
     def induct(stages: Array, last: Array, _: Array | None, shaping: Array | None) -> tuple[Array, None]:
-        return follow(stages, last, shaping), None
+        def backup(values: Array, stage: Array) -> tuple[Array, None]:
+            table, choice, paid = _at(transitions, stage, 3), at_stage(choices, stage), _at(by_action, stage, 2)
+            paid = paid if shaping is None else paid + shaping.T
+            if choice.ndim == 1 and horizon > 1:
+                return _follow(paid, table, choice, values), None
+            weights = choice if choice.ndim == 2 else choice == jnp.arange(len(paid))[:, None]
+            return (weights * (paid + (table @ values).T if horizon > 1 else paid)).sum(0), None
 
-    return _in_blocks(induct, dynamics, horizon, block, (states, runs))[0]
+        return lax.scan(backup, last, stages, reverse=True)
+
+    return _in_blocks(induct, transitions, horizon, block)[0]
 
 
-def _in_blocks(
-    induct: Callable[..., tuple[Array, Any]], dynamics: Dynamics, horizon: int, block: int, shape: tuple[int, int]
-) -> tuple[Array, Any]:
+@named("follow")
+def _follow(rewards: Array, transitions: Array, actions: Array, values: Array) -> Array:
+    """r + P V for one action in each state. The rewards are (A, S)."""
+    states = jnp.arange(len(values))
+    return rewards[actions, states] + transitions[states, actions] @ values
+
+
+@by_rows
+def _mean_change(transitions: Array, next_values: Array, values: Array) -> Array:
+    """P V - V. Subtracting first keeps the digits, however large the values are."""
+    return (transitions * (next_values - values[:, None, None])).sum(-1)
+
+
+def _in_blocks(induct: Callable[..., tuple[Array, T]], transitions: Array, horizon: int, block: int) -> tuple[Array, T]:
     """V_0 and every stage's outputs, from `values, outputs = induct(stages, last, Φ, P Φ - Φ)` on each block."""
-    if dynamics.stage_dependent and horizon > block:
+    if transitions.ndim == 4 and horizon > block:
         block = 1  # the shaping differs at every stage
     stages, cut = stages_of(horizon), (horizon - 1) // block * block
-    values, final = induct(stages[cut:], jnp.zeros(shape, jnp.float32), None, None)
+    values, final = induct(stages[cut:], jnp.zeros(transitions.shape[-1], jnp.float32), None, None)
     if not cut:
         return values, final
 
-    def back(known: Sum, stages: Array) -> tuple[Sum, Any]:
-        potential = settle(known.value)
-        added, outputs = induct(stages, -known.excess, potential, dynamics.at(stages[0]).expect_change(potential))
-        return Sum.of(potential).add(settle(added)), outputs
+    def back(known: Sum, stages: Array) -> tuple[Sum, T]:
+        potential = known.value
+        shaping = _mean_change(_at(transitions, stages[0], 3), potential, potential)
+        added, outputs = induct(stages, -known.excess, potential, shaping)
+        return Sum.of(potential).add(added), outputs
 
     known, earlier = lax.scan(back, Sum.of(values), stages[:cut].reshape(-1, block), reverse=True)
     return known.value, jax.tree.map(lambda x, y: jnp.concatenate([x.reshape(cut, *y.shape[1:]), y]), earlier, final)
+
+
+def _at(table: Array, stage: Array, axes: int) -> Array:
+    """A table with more than so many axes has one of stages."""
+    return at_stage(table, stage) if table.ndim > axes else table

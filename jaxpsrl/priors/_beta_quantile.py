@@ -8,13 +8,14 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.special import gammaln, ndtri
 
-from jaxpsrl._arrays import fold, settle
+from jaxpsrl._compiler import compiled_once
 
 NEWTON_STEPS = 6
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(16)
 DEPTH = 14.0  # the tail is integrated until the density has fallen by about this many nats
 
 
+@compiled_once
 def beta_upper_logit(a: Array, b: Array, tail: Array) -> Array:
     """The log odds of the x with P(Beta(a, b) > x) = tail, for tail <= 1/2.
 
@@ -34,8 +35,8 @@ def beta_upper_logit(a: Array, b: Array, tail: Array) -> Array:
     def newton(_: Array, offset: Array) -> Array:
         slope = n * jax.nn.sigmoid(offset + jnp.log(a / b)) - a
         reach = jnp.minimum(math.sqrt(2 * DEPTH) * deviation + DEPTH / b, DEPTH / jnp.maximum(slope, 1e-20))
-        here = settle(log_density(offset))
-        hazard_inverse = reach * fold(jnp.add, settle(weights * jnp.exp(log_density(offset + reach * nodes) - here)), 0)
+        here = log_density(offset)
+        hazard_inverse = reach * (weights * jnp.exp(log_density(offset + reach * nodes) - here)).sum(0)
         return offset + (here + jnp.log(hazard_inverse / tail) - log_total) * hazard_inverse
 
     # No log odds of a beta fall off more slowly than those of a gamma do, which caps the start.

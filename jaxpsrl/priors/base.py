@@ -1,27 +1,26 @@
-"""What every prior offers, for one run and for a chunk of runs."""
+"""What every prior offers."""
 
+import functools
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self, TypeVar
+from collections.abc import Callable
+from typing import Any, Self
 
 import jax
 from jax import Array
 
-from jaxpsrl._arrays import map_runs
+from jaxpsrl._precision import in_float32
 from jaxpsrl._record import Record
-from jaxpsrl.mdp import MDP, Sized, Trajectory
-from jaxpsrl.random._stream import Stream
+from jaxpsrl.models import MDP, Sized, Trajectory
 
-RULED_OUT = "The prior rules out the true MDP: none of its members could have produced the steps that were seen."
+RULED_OUT = "The prior rules out the true MDP: no MDP that it allows could have produced the steps that were seen."
 
 
 class Prior(Record, Sized, ABC):
     """A distribution over MDPs of the shape `sizes`. A prior and its posterior are one type.
 
     It can generate the true MDPs of a simulation, and it can be an agent's belief. The methods are pure JAX functions
-    for one run. A class that sets `runs_last` also takes a trailing axis of runs, and is then not vmapped.
+    for one run.
     """
-
-    runs_last: ClassVar[bool] = False
 
     @abstractmethod
     def update(self, trajectory: Trajectory) -> Self:
@@ -53,33 +52,41 @@ class Prior(Record, Sized, ABC):
         return False
 
 
-P = TypeVar("P", bound=Prior)
+def across_runs(axes: Callable[[Any], int]) -> Callable[[Callable[[Any], MDP]], Callable[[Any], MDP]]:
+    """Let a method take the kept states of many runs, whose arrays lead with so many more axes."""
+
+    def decorate(method: Callable[[Any], MDP]) -> Callable[[Any], MDP]:
+        @functools.wraps(method)
+        def call(prior: Prior) -> MDP:
+            return jax.vmap(call)(prior) if axes(prior) else method(prior)
+
+        return call
+
+    return decorate
 
 
-def beliefs_in(state: Any) -> list[Any]:
-    """The parts of an agent's state that can be `contradicted`."""
-    parts = jax.tree.leaves(state, is_leaf=lambda x: hasattr(x, "contradicted"))
-    return [part for part in parts if hasattr(part, "contradicted")]
+def checked_sample(prior: Prior, key: Array) -> MDP:
+    return _checked(prior, "sample", prior.sample(key))
 
 
-def update_runs(prior: P, trajectory: Trajectory) -> P:
-    return prior.update(trajectory) if _native(prior) else map_runs(type(prior).update, prior, trajectory, like=prior)
+def checked_mean(prior: Prior) -> MDP:
+    return _checked(prior, "mean", prior.mean())
 
 
-def sample_runs(prior: Prior, stream: Stream) -> MDP:
-    if _native(prior):
-        return prior.sample(stream)  # type: ignore[arg-type]
-    return map_runs(type(prior).sample, prior, stream.to_key()).replace(runs_last=True)
+def is_contradicted(state: Any) -> Array | bool:
+    """Whether any belief in an agent's state is."""
+    found: Array | bool = False
+    for part in jax.tree.leaves(state, is_leaf=lambda x: hasattr(x, "contradicted")):
+        if hasattr(part, "contradicted"):
+            found |= part.contradicted()
+    return found
 
 
-def mean_runs(prior: Prior) -> MDP:
-    return prior.mean() if _native(prior) else map_runs(type(prior).mean, prior).replace(runs_last=True)
-
-
-def starting_in_runs(prior: P, states: Array) -> P:
-    return map_runs(type(prior).starting_in, prior, states, like=prior)
-
-
-def _native(prior: Prior) -> bool:
-    # Not inherited: a subclass may override a method with code for one run.
-    return vars(type(prior)).get("runs_last", False)
+def _checked(prior: Prior, method: str, mdp: MDP) -> MDP:
+    source = f"{type(prior).__name__}.{method}"
+    if not isinstance(mdp, MDP):
+        raise TypeError(f"{source} must return an MDP, not {type(mdp).__name__}. Use jp.make_mdp or mdp.replace.")
+    if mdp.sizes[:3] != prior.sizes[:3]:
+        raise ValueError(f"{source} returned an MDP with {mdp.sizes}, but must keep to its sizes: {prior.sizes}.")
+    mdp.check_shapes(source)
+    return in_float32(mdp)

@@ -1,7 +1,6 @@
-"""A prior with independent conjugate beliefs about each pair's transitions and rewards."""
+"""A prior with independent beliefs about each pair's transitions and rewards."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -9,62 +8,64 @@ import numpy as np
 from jax import Array
 
 from jaxpsrl import _checks
+from jaxpsrl._compiler import compiled
 from jaxpsrl._record import STATIC
-from jaxpsrl.mdp import MDP, Sizes, Trajectory
-from jaxpsrl.priors.base import Prior
-from jaxpsrl.priors.rewards import Beta, Normal, NormalGamma, Rewards
-from jaxpsrl.priors.sparse import SparseDirichlet
-from jaxpsrl.priors.transitions import Dirichlet
-from jaxpsrl.random._stream import Key, as_stream, split
+from jaxpsrl.models import MDP, Sizes, Trajectory
+from jaxpsrl.planning.backup import TOLERANCE
+from jaxpsrl.priors.base import Prior, across_runs
+from jaxpsrl.priors.parts import RewardModel, Rewards, TransitionModel
+from jaxpsrl.random._draws import split
 
 
 @dataclass(frozen=True, eq=False)
 class Conjugate(Prior):
-    """Dirichlet transitions, dense or sparse, with Normal, Normal-Gamma or Beta rewards. `jp.priors` builds them.
+    """A transition model and a reward model. `jp.priors` builds them, and `replace` swaps either for your own.
 
     `rewards.posterior` and, for dense rows, `transitions.posterior` are the current parameters.
     """
 
-    transitions: Dirichlet | SparseDirichlet
-    rewards: Normal | NormalGamma | Beta
+    transitions: TransitionModel
+    rewards: RewardModel
     initial: Array
     sizes: Sizes = field(metadata=STATIC)
 
-    runs_last: ClassVar[bool] = True
-
     @property
     def bernoulli(self) -> bool:
-        return isinstance(self.rewards, Beta)
+        return self.rewards.bernoulli
 
-    @property
-    def row_totals(self) -> Array:
-        """The total of each pair's Dirichlet parameters."""
-        return self.transitions.totals(axis=len(self.sizes.pairs))
+    def contradicted(self) -> Array | bool:
+        """A belief in rewards of 0 or 1 counts no others."""
+        if not self.bernoulli:
+            return False
+        visits = self.transitions.counts.sum(-1, dtype=jnp.int32).astype(jnp.float32)
+        return (self.rewards.visits < visits).any()
 
     def update(self, trajectory: Trajectory) -> "Conjugate":
-        steps = trajectory.checked(self.sizes, ("step", "run")[: self.initial.ndim])
+        steps = trajectory.checked(self.sizes)
         if self.bernoulli:
             rewards = _checks.real_array("rewards", trajectory.rewards)
             _checks.require("rewards", rewards, lambda x: np.isin(x, (0, 1)), "0 or 1 under a Beta prior", ("step",))
+        self._require_one_run("update")
         pairs = steps.pair_index(self.sizes)
         return self.replace(
             transitions=self.transitions.update((*pairs, steps.next_states)),
             rewards=self.rewards.update(pairs, steps.rewards),
         )
 
-    @jax.jit
-    def sample(self, key: Key) -> MDP:
-        for_transitions, for_rewards = split(as_stream(key))
-        p, log_p = self.transitions.sample(for_transitions, self.sizes.moves)
-        return self.mdp_of(p, self.rewards.sample(for_rewards, self.sizes.pairs)).replace(log_transitions=log_p)
+    def sample(self, key: Array) -> MDP:
+        self._require_one_run("sample")
+        for_transitions, for_rewards = split(key)
+        p, log_p = self.transitions.sample(for_transitions, self.horizon)
+        return self._mdp("sample", p, self.rewards.sample(for_rewards), log_p)
 
-    @jax.jit
+    @compiled
+    @across_runs(lambda prior: prior.initial.ndim - 1)
     def mean(self) -> MDP:
         """Its `reward_range` reaches three prior deviations to either side of the prior means."""
-        return self.mdp_of(self.transitions.expected(axis=len(self.sizes.pairs)), self.rewards.expected())
+        return self._mdp("expected", self.transitions.expected(), self.rewards.expected())
 
-    @jax.jit
     def log_density(self, mdp: MDP) -> Array:
+        self._require_one_run("log_density")
         if mdp.sizes != self.sizes or mdp.batch_shape:
             raise ValueError(
                 f"The prior has {self.sizes}, and transitions of shape {self.sizes.moves}; "
@@ -72,22 +73,36 @@ class Conjugate(Prior):
             )
         log_p = jnp.log(mdp.transitions) if mdp.log_transitions is None else mdp.log_transitions
         of_rewards = self.rewards.log_density(mdp)
-        of_transitions = self.transitions.log_density(log_p)
-        return jnp.where(jnp.isneginf(of_rewards), -jnp.inf, of_transitions + of_rewards)
+        return jnp.where(jnp.isneginf(of_rewards), -jnp.inf, self.transitions.log_density(log_p) + of_rewards)
 
-    def mdp_of(self, transitions: Any, rewards: Rewards) -> MDP:
-        """The MDP with these parameters."""
-        runs = self.initial.shape[1:]
-        pair_axes = range(len(self.sizes.pairs))
-        means, noise_std, low, high = (jnp.full(self.sizes.pairs + runs, x, jnp.float32) for x in rewards[:4])
+    def as_kept(self) -> "Conjugate":
+        rank = len(self.sizes.pairs)
+        return self.replace(
+            transitions=self.transitions.with_full_rank(rank + 1), rewards=self.rewards.with_full_rank(rank)
+        )
+
+    def _mdp(self, method: str, transitions: Array, rewards: Rewards, log_p: Array | None = None) -> MDP:
+        cure = "Give it an entry for each."
+        _checks.shape(f"The result of {type(self.transitions).__name__}.{method}", transitions, self.sizes.moves, cure)
+        _checks.shape(f"The means from {type(self.rewards).__name__}.{method}", rewards.means, self.sizes.pairs, cure)
         return MDP(
             transitions=transitions,
-            rewards=means,
+            rewards=jnp.float32(rewards.means),
             initial=self.initial,
-            reward_std=noise_std,
-            reward_range=jnp.stack([low.min(pair_axes), high.max(pair_axes)]),
+            reward_std=jnp.full(self.sizes.pairs, rewards.noise_std, jnp.float32),
+            reward_range=_range(rewards.low, rewards.high),
             sizes=self.sizes,
             bernoulli=self.bernoulli,
+            log_transitions=log_p,
             reward_logits=rewards.logits,
-            runs_last=bool(runs),
+            tolerance=TOLERANCE,
         )
+
+    def _require_one_run(self, method: str) -> None:
+        cure = f"{method} takes one run's belief: use jax.vmap for many."
+        _checks.shape(f"In {type(self).__name__}.{method}, initial", self.initial, (self.states,), cure)
+
+
+@jax.jit
+def _range(low: Array, high: Array) -> Array:
+    return jnp.stack([jnp.min(low), jnp.max(high)], dtype=jnp.float32)

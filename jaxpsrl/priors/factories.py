@@ -8,13 +8,17 @@ import numpy as np
 from jax import Array
 
 from jaxpsrl import _checks
-from jaxpsrl._arrays import Sum
 from jaxpsrl._checks import LARGEST, SMALLEST
-from jaxpsrl.mdp import Sizes, initial_distribution
+from jaxpsrl._precision import Sum
+from jaxpsrl.models import Sizes, initial_distribution
+from jaxpsrl.priors.beta import Beta
 from jaxpsrl.priors.conjugate import Conjugate
-from jaxpsrl.priors.rewards import Beta, Normal, NormalGamma, Tally
+from jaxpsrl.priors.dirichlet import Dirichlet
+from jaxpsrl.priors.normal import Normal
+from jaxpsrl.priors.normal_gamma import NormalGamma
+from jaxpsrl.priors.parts import RewardModel
 from jaxpsrl.priors.sparse import SparseDirichlet
-from jaxpsrl.priors.transitions import Dirichlet
+from jaxpsrl.priors.tally import Tally
 
 
 def dirichlet_normal(
@@ -142,7 +146,7 @@ def _per_pair(name: str, value: Any, sizes: Sizes, least: float) -> Array:
     return _checks.broadcastable(name, array, sizes.pairs, sizes.pair_axes)
 
 
-def _conjugate(sizes: Sizes, concentration: Any, rewards: Normal | NormalGamma | Beta, initial: Any) -> Conjugate:
+def _conjugate(sizes: Sizes, concentration: Any, rewards: RewardModel, initial: Any) -> Conjugate:
     alpha = 1 / sizes.states if concentration is None else concentration
     alpha = _checks.dirichlet_rows("concentration", alpha, sizes.move_axes)
     alpha = _checks.broadcastable("concentration", alpha, sizes.moves, sizes.move_axes)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import add_at, set_at, take
-from jaxpsrl.mdp import MDP
-from jaxpsrl.priors.rewards import Index, Normal, Rewards, blend
+from jaxpsrl.models import MDP
+from jaxpsrl.priors.normal import Normal
+from jaxpsrl.priors.parts import Index, Rewards
+from jaxpsrl.priors.tally import blend
 from jaxpsrl.random import _draws
-from jaxpsrl.random._stream import Stream, split
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +41,15 @@ class MaybeNoisy(Normal):
         return Normal(self.mean, self.std, jnp.where(noisy, self.noise_std, 0), self.seen)
 
     def update(self, pairs: Index, rewards: Array) -> "MaybeNoisy":
-        latest = set_at(self.example, pairs, lax.bitcast_convert_type(rewards, jnp.int32))
+        latest = self.example.at[pairs].set(lax.bitcast_convert_type(rewards, jnp.int32))
         example = jnp.where(self.seen.visits > 0, self.example, latest)
-        differs = rewards != lax.bitcast_convert_type(take(example, pairs), jnp.float32)
-        varied = jnp.minimum(add_at(self.varied, pairs, differs.astype(jnp.int32)), 1)
+        differs = rewards != lax.bitcast_convert_type(example[pairs], jnp.float32)
+        varied = self.varied.at[pairs].max(differs.astype(jnp.int32))
         return self.replace(seen=self.seen.update(pairs, rewards), example=example, varied=varied)
 
-    def sample(self, stream: Stream, shape: tuple[int, ...]) -> Rewards:
-        for_noise, for_mean = split(stream)
-        return self.given(_draws.uniform(for_noise, shape) < self.chance_of_noise).sample(for_mean, shape)
+    def sample(self, key: Array) -> Rewards:
+        for_noise, for_mean = _draws.split(key)
+        return self.given(_draws.uniform(for_noise, self.varied.shape) < self.chance_of_noise).sample(for_mean)
 
     def expected(self) -> Rewards:
         noisy, steady = self.given(True).expected(), self.given(False).expected()

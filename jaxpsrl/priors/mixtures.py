@@ -1,8 +1,9 @@
 """A prior over a finite family of MDPs."""
 
+import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +13,12 @@ from jax.scipy.stats import norm
 
 from jaxpsrl import _checks
 from jaxpsrl._record import STATIC
-from jaxpsrl.mdp import MDP, Sizes, Trajectory, as_batch
-from jaxpsrl.priors.base import RULED_OUT, Prior
-from jaxpsrl.random._categorical import bisect, edges
-from jaxpsrl.random._stream import Key, as_stream
-
-T = TypeVar("T")
+from jaxpsrl.models import MDP, Sizes, Trajectory, as_batch
+from jaxpsrl.models.building import as_given
+from jaxpsrl.priors.base import RULED_OUT, Prior, across_runs
+from jaxpsrl.random._categorical import edges, outcome
+from jaxpsrl.random._draws import bits
+from jaxpsrl.random._scores import drawn, log_weights_score
 
 MATCH_TOLERANCE = 1e-6
 
@@ -33,7 +34,7 @@ class Mixture(Prior):
 
     @property
     def weights(self) -> Array:
-        return jnp.exp(self.log_weights)
+        return jax.nn.softmax(self.log_weights)
 
     @property
     def bernoulli(self) -> bool:
@@ -49,31 +50,32 @@ class Mixture(Prior):
     def update(self, trajectory: Trajectory) -> "Mixture":
         steps = trajectory.checked(self.sizes)
         log_likelihood, exact = jax.vmap(_evidence, (0, None, None))(self.members, steps, self.reward_width)
-        log_weights = self.log_weights + log_likelihood
         # A point mass that matches beats any density, so only the members that matched most often survive.
-        exact = jnp.where(jnp.isneginf(log_weights), -1, exact)
-        log_weights = jnp.where(exact == exact.max(), log_weights, -jnp.inf)
+        exact = jnp.where(jnp.isneginf(self.log_weights) | jnp.isneginf(log_likelihood), -1, exact)
         impossible = exact.max() < 0
         if not _checks.is_traced(impossible) and impossible:
             raise ValueError(RULED_OUT)
-        log_weights = jax.nn.log_softmax(jnp.where(impossible, self.log_weights, log_weights))
+        evidence = jnp.where(impossible, 0, jnp.where(exact == exact.max(), log_likelihood, -jnp.inf))
+        log_weights = _reweigh(self.log_weights, evidence)
         return self.replace(log_weights=log_weights, contradiction=self.contradiction | impossible)
 
     def starting_in(self, state: Array) -> "Mixture":
-        log_weights = self.log_weights + jnp.log(self.members.initial[:, state])
+        evidence = jnp.log(self.members.initial[:, state])
         # A start that no member allows is reported by the next update.
-        possible = jnp.isfinite(log_weights).any()
-        return self.replace(log_weights=jax.nn.log_softmax(jnp.where(possible, log_weights, self.log_weights)))
+        possible = jnp.isfinite(self.log_weights + evidence).any()
+        return self.replace(log_weights=_reweigh(self.log_weights, jnp.where(possible, evidence, 0)))
 
-    def sample(self, key: Key) -> MDP:
-        member = bisect(edges(self.weights[:, None]), (), as_stream(key).bits(()))
-        return jax.tree.map(lambda x: x[member], self.members)
+    def sample(self, key: Array) -> MDP:
+        member = drawn(outcome(edges(self.weights), (), bits(key)), log_weights_score, self.log_weights)
+        return jax.tree.map(lambda x: jnp.asarray(x)[member], self.members)
 
+    @across_runs(lambda prior: prior.contradiction.ndim)
     def mean(self) -> MDP:
         """Its reward range and noise are the widest of any member."""
-        low, high = self.members.reward_range.T
-        mean = jax.tree.map(lambda x: (self.weights * x.T).sum(-1).T, self.members.replace(move_rewards=None))
-        return mean.replace(reward_range=jnp.stack([low.min(), high.max()]), reward_std=self.members.reward_std.max(0))
+        members, weights = dataclasses.replace(self.members, move_rewards=None), self.weights
+        mean = jax.tree.map(lambda x: (weights.reshape(-1, *[1] * (x.ndim - 1)) * x).sum(0), members)
+        low, high = members.reward_range.T
+        return mean.replace(reward_range=jnp.stack([low.min(), high.max()]), reward_std=members.reward_std.max(0))
 
     def log_density(self, mdp: MDP) -> Array:
         """The log of the total weight of the members that equal this MDP."""
@@ -87,7 +89,7 @@ class Mixture(Prior):
 
 def mixture(mdps: Iterable[MDP] | MDP, weights: Any = None) -> Mixture:
     """The truth is one of these MDPs, a list or a batch, with these probabilities. They are equal by default."""
-    members = as_batch(mdps).replace(log_transitions=None, reward_logits=None)
+    members = as_given(as_batch(mdps))
     (count,) = members.batch_shape
     weights = _checks.real_array("weights", np.full(count, 1 / count) if weights is None else weights)
     if weights.shape != (count,):
@@ -96,19 +98,8 @@ def mixture(mdps: Iterable[MDP] | MDP, weights: Any = None) -> Mixture:
     return Mixture(members, jnp.log(jnp.array(weights, jnp.float32)), jnp.bool(False), members.sizes)
 
 
-def share_members(tree: T) -> T:
-    """In a chunk's tree, keep one copy of each mixture's members. They must be the same in all runs."""
-
-    def share(part: Any) -> Any:
-        if not isinstance(part, Mixture):
-            return part
-        return part.replace(members=jax.tree.map(lambda x: x[..., :1], part.members))
-
-    return jax.tree.map(share, tree, is_leaf=lambda x: isinstance(x, Mixture))
-
-
-def mixtures_in(tree: Any) -> list[Mixture]:
-    return [part for part in jax.tree.leaves(tree, lambda x: isinstance(x, Mixture)) if isinstance(part, Mixture)]
+def _reweigh(log_weights: Array, evidence: Array) -> Array:
+    return jax.nn.log_softmax(log_weights + evidence)
 
 
 def matches(paid: Any, mean: Any, reward_width: Any) -> Any:

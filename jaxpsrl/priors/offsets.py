@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from jaxpsrl import _checks
-from jaxpsrl.mdp import MDP
-from jaxpsrl.priors.base import Prior
+from jaxpsrl.models import MDP
+from jaxpsrl.priors.base import Prior, checked_mean
 from jaxpsrl.priors.mixtures import Mixture
 
 
@@ -16,7 +16,7 @@ def require_visible_gaps(problem: MDP | Prior) -> None:
         return
     mdp = problem.members if isinstance(problem, Mixture) else problem
     with jax.ensure_compile_time_eval():
-        mdp = mdp.mean() if isinstance(mdp, Prior) else mdp
+        mdp = checked_mean(mdp) if isinstance(mdp, Prior) else mdp
     # An agent faces each MDP of a batch on its own scale, and a mixture on that of the whole family.
     count = math.prod(problem.batch_shape) if isinstance(problem, MDP) else 1
     means = mdp.exact_rewards().reshape(count, -1, mdp.actions)

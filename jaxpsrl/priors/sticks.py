@@ -5,19 +5,13 @@ spread by stick-breaking with mass S c over uniformly drawn states. The sticks s
 nearly all of it. docs/random.md derives the error of leaving out the others.
 """
 
-from dataclasses import dataclass
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpsrl._arrays import settle, take
-from jaxpsrl._record import Record
-from jaxpsrl.priors.base import Prior
-from jaxpsrl.priors.conjugate import Conjugate
-from jaxpsrl.priors.transitions import Dirichlet
+from jaxpsrl._compiler import named
+from jaxpsrl.models.lists import from_lists
 from jaxpsrl.random import _draws
-from jaxpsrl.random._stream import Stream, split
 
 COLUMNS = 24
 LEAST_STATES = 64
@@ -29,54 +23,55 @@ def most_error(horizon: int) -> float:
     return min(MOST_ERROR, MOST_EPISODE_ERROR / horizon)
 
 
-@dataclass(frozen=True, eq=False)
-class Sticks(Record):
-    """One run's rows: their `counts` (rows, S), how many of each row's are not 0, and the prior's `mass`."""
+def error(concentration: Array, counts: Array) -> Array:
+    """The probability that a list puts on a wrong state: its mean over draws, in the worst row."""
+    mass = concentration * counts.shape[-1]
+    sticks = COLUMNS - jnp.minimum(counts, 1).sum(-1, dtype=jnp.int32)
+    share = mass / (mass + counts.sum(-1, dtype=jnp.int32))
+    return jnp.where(sticks > 0, share * jnp.exp(-sticks * jnp.log1p(1 / mass)), 1).max()
 
-    counts: Array
-    distinct: Array
-    mass: Array
 
-    @classmethod
-    def of(cls, prior: Prior) -> "Sticks | None":
-        """From a chunk's posterior, if it is of one run, and has long rows with a single concentration."""
-        if type(prior) is not Conjugate or not isinstance(rows := prior.transitions, Dirichlet):
-            return None
-        if prior.states < LEAST_STATES or prior.horizon == 1 or rows.concentration.shape != (1,):
-            return None
-        counts = settle(rows.counts.reshape(-1, prior.states))
-        return cls(
-            counts,
-            settle(jnp.minimum(counts, 1).sum(1, dtype=jnp.int32)),
-            rows.concentration.reshape(()) * prior.states,
-        )
+def sample(key: Array, concentration: Array, counts: Array, horizon: int) -> tuple[Array, Array]:
+    """Rows, which are lists if those are close enough, and the logarithms of the exact rows that they stand for."""
+    for_lists, for_whole = _draws.split(key)
 
-    def error(self) -> Array:
-        """The probability that a row puts on a wrong state: its mean over draws, in the worst row."""
-        sticks, share = COLUMNS - self.distinct, self.mass / (self.mass + settle(self.counts.sum(1)))
-        return jnp.where(sticks > 0, share * jnp.exp(-sticks * settle(jnp.log1p(1 / self.mass))), 1).max()
+    def whole(alpha: Array) -> tuple[Array, Array]:
+        return _draws.dirichlet(for_whole, alpha, counts.shape)
 
-    def sample(self, stream: Stream, pairs: tuple[int, ...]) -> tuple[Array, Array]:
-        """Probabilities (*pairs, COLUMNS, 1) and their next states (*pairs, COLUMNS), which may repeat."""
-        (rows, states), (for_weights, for_states) = self.counts.shape, split(stream)
-        seen = self._seen()
-        listed, row = seen < states, lax.broadcasted_iota(jnp.int32, seen.shape, 1)
-        counts = jnp.where(listed, take(self.counts, (row, jnp.minimum(seen, states - 1))), 0).astype(jnp.float32)
-        weights = _draws.sticks(for_weights, settle(counts[..., None]), self.mass, (COLUMNS, rows))
-        anywhere = lax.rem(for_states.bits((COLUMNS, rows))[..., 0], np.uint32(states)).astype(jnp.int32)
-        successors = settle(jnp.where(listed, seen, anywhere))
-        return weights.swapaxes(0, 1).reshape(*pairs, COLUMNS, 1), successors.T.reshape(*pairs, COLUMNS)
+    def listed() -> Array:
+        weights, _, successors = _lists(for_lists, concentration, counts)
+        return from_lists(weights, successors)
 
-    def _seen(self) -> Array:
-        """(COLUMNS, rows): the states with a count in increasing order, and then S."""
-        rows, states = self.counts.shape
-        state = settle(jnp.arange(states, dtype=jnp.int32))
+    def exact_logarithms() -> Array:
+        """The last stick stands for all the others, which together are spread as the prior is."""
+        _, log_weights, successors = _lists(for_lists, concentration, counts)
+        index = (*jnp.indices(successors.shape, sparse=True)[:-1], successors[..., :-1])
+        log_sticks, log_rest = log_weights[..., :-1], log_weights[..., -1:] + whole(concentration)[1]
+        top = log_rest.at[index].max(log_sticks)
+        return top + jnp.log(jnp.exp(log_rest - top).at[index].add(jnp.exp(log_sticks - top[index])))
 
-        def find(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            # Unsigned, a state that is unseen or already found is far ahead. Comparisons would be several times slower.
-            ahead = ((state - carry[1][:, None]) | (self.counts - 1) >> 31).astype(jnp.uint32).min(1)
-            found = settle(jnp.minimum(carry[1] + jnp.minimum(settle(ahead), states).astype(jnp.int32), states))
-            return lax.dynamic_update_index_in_dim(carry[0], found, k, 0), found + 1
+    close_enough = error(concentration, counts.reshape(-1, counts.shape[-1])) <= most_error(horizon)
+    return (
+        lax.cond(close_enough, listed, lambda: whole(concentration + counts)[0]),
+        lax.cond(close_enough, exact_logarithms, lambda: whole(concentration + counts)[1]),
+    )
 
-        first = jnp.full((COLUMNS, rows), states, jnp.int32), jnp.zeros(rows, jnp.int32)
-        return lax.fori_loop(jnp.int32(0), self.distinct.max(), find, first)[0]
+
+def _lists(key: Array, concentration: Array, counts: Array) -> tuple[Array, ...]:
+    """Probabilities, their logarithms and their next states, which may repeat. Each is (*pairs, COLUMNS)."""
+    (*pairs, states), (for_weights, for_states) = counts.shape, _draws.split(key)
+    rows = counts.reshape(-1, states)
+    seen = _seen_states(rows)
+    listed = seen < states
+    seen_counts = jnp.where(listed, rows[jnp.arange(len(rows)), jnp.minimum(seen, states - 1)], 0)
+    weights, log_weights = _draws.sticks(for_weights, seen_counts.astype(jnp.float32), concentration * states)
+    anywhere = lax.rem(_draws.bits(for_states, seen.shape), np.uint32(states)).astype(jnp.int32)
+    successors = jnp.where(listed, seen, anywhere)
+    return tuple(x.T.reshape(*pairs, COLUMNS) for x in (weights, log_weights, successors))
+
+
+@named("seen_states")
+def _seen_states(counts: Array) -> Array:
+    """(COLUMNS, rows): the states with a count in increasing order, and then S."""
+    states = counts.shape[1]
+    return jnp.sort(jnp.where(counts > 0, jnp.arange(states, dtype=jnp.int32), states))[:, :COLUMNS].T

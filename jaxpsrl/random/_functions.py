@@ -33,7 +33,8 @@ def log1p(x: Array) -> Array:
 def polynomial(coefficients: Sequence[Array | float], x: Array) -> Array:
     """The lowest power comes first."""
     if len(coefficients) > 6:  # two short chains of products run side by side
-        return polynomial(coefficients[::2], x * x) + x * polynomial(coefficients[1::2], x * x)
+        square = x * x
+        return polynomial(coefficients[::2], square) + x * polynomial(coefficients[1::2], square)
     total = jnp.asarray(coefficients[-1], jnp.float32)
     for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient

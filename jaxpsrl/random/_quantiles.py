@@ -2,10 +2,10 @@
 
 import itertools
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import elementwise
 from jaxpsrl.random._coefficients import GAMMA, NORMAL
 from jaxpsrl.random._functions import from_bits, log, polynomial
 
@@ -15,21 +15,14 @@ def uniform_from_bits(bits: Array) -> Array:
     return (_to_float(bits >> 9) + 0.5) * 2.0**-23
 
 
+@jax.jit
 def log_uniform_from_bits(bits: Array) -> Array:
-    return elementwise(lambda bits: log(uniform_from_bits(bits)), bits)
+    return log(uniform_from_bits(bits))
 
 
 def normal_from_bits(bits: Array) -> Array:
     """One bit gives the sign and 31 the probability of a larger |z|, so the tails reach 6.3 deviations."""
-
-    def tail(bits: Array) -> Array:
-        return (_to_float(bits >> 1) + 0.5) * 2.0**-31
-
-    def quantile(bits: Array, depth: Array) -> Array:
-        size = (1 - tail(bits)) * polynomial(NORMAL, jnp.sqrt(4 - depth) - 3)
-        return from_bits(lax.bitcast_convert_type(size, jnp.uint32) ^ (bits << 31))
-
-    return elementwise(quantile, bits, elementwise(lambda bits: log(tail(bits) * (2 - tail(bits))), bits))
+    return _normal_quantile(bits, _log_depth(bits))
 
 
 def log_gamma_ratio(z: Array, a: Array) -> Array:
@@ -37,6 +30,22 @@ def log_gamma_ratio(z: Array, a: Array) -> Array:
     inverse = 1 / a
     columns = ([c for c in column if c is not None] for column in itertools.zip_longest(*GAMMA))
     return polynomial([polynomial(column, inverse) for column in columns], z * jnp.sqrt(inverse))
+
+
+def _tail(bits: Array) -> Array:
+    return (_to_float(bits >> 1) + 0.5) * 2.0**-31
+
+
+@jax.jit
+def _log_depth(bits: Array) -> Array:
+    tail = _tail(bits)
+    return log(tail * (2 - tail))
+
+
+@jax.jit
+def _normal_quantile(bits: Array, depth: Array) -> Array:
+    size = (1 - _tail(bits)) * polynomial(NORMAL, jnp.sqrt(4 - depth) - 3)
+    return from_bits(lax.bitcast_convert_type(size, jnp.uint32) ^ (bits << 31))
 
 
 def _to_float(bits: Array) -> Array:

@@ -1,55 +1,83 @@
-"""One episode of a chunk of runs: plan, play, score and learn."""
+"""One episode of one run: plan, play, score and learn. An invalid plan makes the regret NaN, which the runner reports."""
 
 from dataclasses import dataclass
-from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpsrl._arrays import fold, settle, take
+from jaxpsrl._checks import ROW_TOLERANCE
+from jaxpsrl._compiler import continuous, named
 from jaxpsrl._record import Record
-from jaxpsrl.agents import Agent, Plan, StepAgent
-from jaxpsrl.mdp import Step, Trajectory
-from jaxpsrl.random._stream import Stream, split
-from jaxpsrl.simulation.batching import batched, unwrapped
+from jaxpsrl.agents import Plan
+from jaxpsrl.models import Step, Trajectory
+from jaxpsrl.planning.backup import stages_of
+from jaxpsrl.simulation.job import Job, State
 from jaxpsrl.simulation.world import World
 
 
 @dataclass(frozen=True, eq=False)
 class Episode(Record):
-    """What happened, and the agent's `state` afterwards. An agent that replans at each step has no `plan.policy`."""
+    """What happened, and the agent's `state` afterwards. An agent that replans at each step has no `plan`."""
 
-    plan: Plan
+    plan: Plan | None
     steps: Trajectory
     regret: Array
-    state: Any
+    state: State
 
 
-def play_episode(agent: Agent, world: World, state: Any, stream: Stream) -> Episode:
-    learner, (for_plan, for_world, for_update) = batched(agent, world.sizes), split(stream, 3)
-    if isinstance(unwrapped(agent), StepAgent):
-        return _replan(learner, world, state, for_plan, for_world, for_update)
-    plan = learner.plan_runs(state, for_plan)
-    plan = plan.replace(policy=settle(plan.policy))
-    steps = world.play(plan.policy, for_world)
-    return Episode(plan, steps, world.regret(plan.policy), learner.update_runs(state, steps, for_update))
+def play_episode(job: Job, world: World, state: State, key: Array) -> Episode:
+    for_plan, for_world = jax.random.split(key)
+    if job.replans:
+        return _replan(job, world, state, for_plan, for_world)
+    plan = job.decide(job.agent, state, for_plan)
+    if plan.policy.ndim == 2:
+        policy, valid = _checked_actions(plan.policy, job.sizes.actions)
+    else:
+        policy, valid = _checked_probabilities(plan.policy)
+    if plan.value is not None:
+        valid &= ~jnp.isnan(plan.value)
+    steps = world.play(policy, for_world)
+    regret = _nan_unless(valid, world.regret(policy))
+    return Episode(Plan(policy, plan.value), steps, regret, job.learn(job.agent, state, steps))
 
 
-def _replan(learner: Any, world: World, state: Any, for_plan: Stream, for_world: Stream, for_update: Stream) -> Episode:
+def _replan(job: Job, world: World, state: State, for_plan: Array, for_world: Array) -> Episode:
     """With no policy to evaluate, regret is the sum of the gaps V* - Q* along the path, which has the same mean."""
-    luck = world.luck(for_world)
+    noise = world.noise(for_world)
 
-    def step(carry: tuple[Any, Array], stage: Array) -> tuple[tuple[Any, Array], Any]:
+    def step(carry: tuple[State, Array], stage: Array) -> tuple[tuple[State, Array], tuple[Trajectory, Array]]:
         state, position = carry
-        action = settle(learner.decide_runs(state, stage, position, for_plan.child(stage)).action)
-        valid = (action >= 0) & (action < world.sizes.actions)
-        action = jnp.where(valid, action, 0)
-        reward, after = world.respond(stage, position, action, luck)
-        seen = Step(*(x[None] for x in (position, action, reward, after, jnp.full_like(position, stage))))
-        gap = jnp.where(valid, take(world.gaps, (stage, action, position)), jnp.nan)  # the runner reports a NaN
-        state = learner.update_runs(state, seen, for_update.child(stage))
+        action = job.decide(job.agent, state, stage, position, jax.random.fold_in(for_plan, stage))
+        action, valid = _checked_actions(action, job.sizes.actions)
+        reward, after = world.respond(stage, position, action, noise)
+        state = job.learn(job.agent, state, Step(*(x[None] for x in (position, action, reward, after, stage))))
+        gap = _nan_unless(valid, world.gaps[stage, action, position])
         return (state, after), (Trajectory(position, action, reward, after), gap)
 
-    (state, _), (steps, gaps) = lax.scan(step, (state, luck.first), jnp.arange(world.sizes.horizon, dtype=jnp.int32))
-    regret = fold(jnp.add, gaps, 0)
-    return Episode(Plan(None, jnp.full_like(regret, jnp.nan)), steps, regret, state)  # type: ignore[arg-type]
+    (state, _), (steps, gaps) = lax.scan(step, (state, noise.first), stages_of(job.sizes.horizon))
+    return Episode(None, steps, gaps.sum(), state)
+
+
+def _checked_actions(chosen: Array, actions: int) -> tuple[Array, Array]:
+    whole = chosen.astype(jnp.int32)
+    if chosen.dtype != jnp.int32:
+        whole = jnp.where(whole == chosen, whole, -1)
+    return whole, lax.bitcast_convert_type(whole, jnp.uint32).max() < actions  # unsigned, a negative one is huge
+
+
+@continuous
+def _checked_probabilities(policy: Array) -> tuple[Array, Array]:
+    by_action = policy.astype(jnp.float32).mT
+    totals = by_action.sum(1, keepdims=True)
+    valid = (by_action >= 0).all(1, keepdims=True) & (abs(totals - 1) <= ROW_TOLERANCE)
+    return (by_action * (1 / totals)).mT, (~valid).sum(dtype=jnp.int32) == 0
+
+
+def _nan_unless(valid: Array, regret: Array) -> Array:
+    return regret + _penalty(valid)
+
+
+@named("check")
+def _penalty(valid: Array) -> Array:
+    return jnp.where(valid, jnp.float32(0), jnp.nan)

@@ -1,6 +1,7 @@
 """Collecting what chunks record, on the host, and labelling it."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,10 +9,11 @@ import numpy as np
 import xarray as xr
 
 from jaxpsrl import _checks
-from jaxpsrl._arrays import map_runs
-from jaxpsrl.priors.base import RULED_OUT, beliefs_in
-from jaxpsrl.simulation.batching import compacts
-from jaxpsrl.simulation.loop import Job, Runs
+from jaxpsrl._compiler import is_key
+from jaxpsrl.priors.base import RULED_OUT
+from jaxpsrl.simulation import chunks
+from jaxpsrl.simulation.job import Job
+from jaxpsrl.simulation.loop import Run
 
 REMEDY = "Keep fewer episodes with record=, less with keep=, or ask for fewer runs."
 
@@ -35,14 +37,16 @@ class Results:
         runs: how many each member of a batch has.
     """
 
-    def __init__(self, job: Job, shapes: tuple[Runs, Any], span: range, runs: int, record: np.ndarray) -> None:
+    def __init__(self, job: Job, shapes: tuple[Run, Any], span: range, runs: int, record: np.ndarray) -> None:
         self.job, self.span, self.runs, self.record = job, span, runs, record
         (chunk, recorded), total = shapes, len(span)
-        final = jax.eval_shape(self._final, chunk) if "agent_state" in job.keep else self._final(chunk)
+        recorded = {name: x for name, x in recorded.items() if name != "contradicted"}
+        self.kinds = self._final(chunk, chunks.kept_states.jitted().eval_shape)
+        final = jax.tree.map(lambda x: jax.eval_shape(_plain, x) if is_key(x) else x, self.kinds)
 
         def kept_shape(x: Any) -> tuple[int, ...]:
             """What a chunk's runs share is kept once."""
-            return (*x.shape[:-1], total) if x.shape[-1:] == chunk.stream.runs else x.shape
+            return (*x.shape[:-1], total) if x.shape[-1:] == chunk.key.shape else x.shape
 
         size = total * sum(8 * len(record) * math.prod(x.shape[1:-1]) for x in recorded.values())
         size += sum(x.dtype.itemsize * math.prod(kept_shape(x)) for x in jax.tree.leaves(final))
@@ -54,18 +58,22 @@ class Results:
         }
         self.final = jax.tree.map(lambda x: np.empty(kept_shape(x), x.dtype), final)
 
-    def add_segment(self, runs: range, episodes: range, recorded: dict[str, Any], chunk: Runs) -> None:
+    def add_segment(self, runs: range, episodes: range, recorded: dict[str, Any]) -> None:
         """`episodes` count from 0."""
-        arrays = {name: np.asarray(x)[: len(episodes), ..., : len(runs)] for name, x in recorded.items()}
-        self._require_sound(runs, episodes, arrays["regret"], chunk)
+        arrays = {name: np.asarray(recorded[name])[: len(episodes), ..., : len(runs)] for name in self.series}
+        self._require_sound(runs, episodes, arrays["regret"], np.asarray(recorded["contradicted"])[: len(runs)])
         low, high = np.searchsorted(self.record, (episodes.start + 1, episodes.stop + 1))
         kept = slice(None) if high - low == len(episodes) else self.record[low:high] - episodes.start - 1
         for name, array in arrays.items():
             self.series[name][low:high, ..., self._columns(runs)] = array[kept]
 
-    def add_final(self, runs: range, chunk: Runs) -> None:
-        for whole, part in zip(*map(jax.tree.leaves, (self.final, self._final(chunk))), strict=True):
-            whole[..., self._columns(runs) if whole.shape[-1] > 1 else slice(1)] = np.asarray(part)[..., : len(runs)]
+    def add_final(self, runs: range, chunk: Run) -> None:
+        for whole, part in zip(
+            *map(jax.tree.leaves, (self.final, self._final(chunk, chunks.kept_states))), strict=True
+        ):
+            whole[..., self._columns(runs) if whole.shape[-1] > 1 else slice(1)] = np.asarray(_plain(part))[
+                ..., : len(runs)
+            ]
         if self.job.stop:
             time = self.final["learning_time"][self._columns(runs)]
             stopped = (time > 0) & (self.record[:, None] > time)
@@ -83,7 +91,11 @@ class Results:
             name: ((*dims, "episode", "step")[: len(dims) + x.ndim - 1], runs_first(x))
             for name, x in self.series.items()
         }
-        final = jax.tree.map(runs_first, self.final)
+
+        def restored(x: np.ndarray, kind: Any) -> Any:
+            return jax.random.wrap_key_data(runs_first(x), dtype=kind.dtype) if is_key(kind) else runs_first(x)
+
+        final = jax.tree.map(restored, self.final, self.kinds)
         if "learning_time" in final:
             variables["learning_time"] = dims, censored(final.pop("learning_time"), self.record[-1])
         if "policy" in final:
@@ -94,21 +106,26 @@ class Results:
     def _columns(self, runs: range) -> slice:
         return slice(runs.start - self.span.start, runs.stop - self.span.start)
 
-    def _final(self, chunk: Runs) -> dict[str, Any]:
+    def _final(self, chunk: Run, kept_states: Callable[[Job, Run], Any]) -> dict[str, Any]:
         final: dict[str, Any] = {} if chunk.policy is None else {"policy": chunk.policy}
-        if "agent_state" in chunk.keep:
-            agent = self.job.agent
-            final["agent_state"] = map_runs(agent.expand, chunk.state) if compacts(agent) else chunk.state
-        if chunk.learning is not None:
-            final["learning_time"] = chunk.learning.time
+        if "agent_state" in self.job.keep:
+            final["agent_state"] = kept_states(self.job, chunk)
+        if chunk.learning_time is not None:
+            final["learning_time"] = chunk.learning_time
         return final
 
-    def _require_sound(self, runs: range, episodes: range, regret: np.ndarray, chunk: Runs) -> None:
-        if any(np.any(belief.contradicted()) for belief in beliefs_in(chunk.state)):
+    def _require_sound(self, runs: range, episodes: range, regret: np.ndarray, contradicted: np.ndarray) -> None:
+        if contradicted.any():
             raise ValueError(RULED_OUT)
         if not np.isfinite(regret[-1]).all():
             episode, run = np.argwhere(~np.isfinite(regret))[0]
             raise ValueError(
-                f"The agent's policy is invalid in episode {episodes[episode] + 1} of run {runs[run] % self.runs}. "
-                "It must hold actions from 0 to A - 1, or probabilities that sum to 1."
+                f"The result of {self.job.culprit.name} is invalid in episode {episodes[episode] + 1} of run "
+                f"{runs[run] % self.runs}. It must hold actions from 0 to A - 1, or probabilities that sum to 1, and "
+                "no NaN may be in it or in the values behind it. Look for 0 / 0 or inf - inf, as where a count is 0."
             )
+
+
+def _plain(x: Any) -> Any:
+    """Keys as their words, with the runs still last."""
+    return jax.random.key_data(x).mT if is_key(x) else x

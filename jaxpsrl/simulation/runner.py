@@ -1,7 +1,6 @@
 """Running chunks on all cores or devices, in segments short enough to report progress and to stop."""
 
 import itertools
-import math
 import sys
 import threading
 import time
@@ -14,9 +13,10 @@ import numpy as np
 from tqdm import tqdm
 
 from jaxpsrl import _machine
-from jaxpsrl._arrays import LANES
-from jaxpsrl.simulation import chunks, loop
-from jaxpsrl.simulation.programs import advance_in_groups, compiled
+from jaxpsrl._compiler import backend, widths
+from jaxpsrl.simulation import chunks
+from jaxpsrl.simulation.job import Job
+from jaxpsrl.simulation.loop import Run
 from jaxpsrl.simulation.results import Results
 
 SEGMENT_SECONDS = 0.1
@@ -33,38 +33,35 @@ Work = Callable[[Any, Tick], object]
 class Player:
     """Plays the chunks of one job. For a batch, a span counts through the `member_runs` of each member in turn.
 
-    Making one traces the loop, which refuses an agent that does not suit the problem and shows the `shapes` of a chunk
-    and of what it records. A chunk has `width` runs, of which `lanes` at a time play side by side.
+    `shapes` are those of a chunk and of what it records. A chunk has `width` runs, of which `lanes` play side by side.
     """
 
-    def __init__(self, job: loop.Job, width: int, member_runs: int | None) -> None:
+    def __init__(self, job: Job, width: int, member_runs: int | None) -> None:
         self.job, self.width, self.member_runs, self.pace = job, width, member_runs, 1
-        self.placed: dict[Any, loop.Job] = {}
-        self.backend, self.on_cpu = jax.default_backend(), chunks.device_bytes() is None
-        self.one_kernel = chunks.one_kernel(job.agent, job.problem)
-        self.lanes = math.gcd(width, LANES) if self.one_kernel else width
+        self.placed: dict[Any, Job] = {}
+        self.on_cpu, self.lanes = backend.device_bytes() is None, widths.lanes(chunks.load(job), width)
         room = max(SEGMENT_EPISODES, SEGMENT_RECORDS // width) if self.on_cpu else DEVICE_EPISODES
-        self.room = max(1, room // job.problem.horizon) if "trajectories" in job.keep else room
-        world, chunk = compiled(loop.start, self.backend).eval_shape(job, *self._numbers(range(1)))
+        self.room = max(1, room // job.sizes.horizon) if "trajectories" in job.keep else room
+        world, chunk = chunks.start.jitted().eval_shape(job, *self._numbers(range(1)))
         advance, settings = self._advance(0, self.room, 1)
-        self.shapes = advance.eval_shape(job.agent, world, chunk, *settings)
+        self.shapes = advance.jitted().eval_shape(job, world, chunk, *settings)
 
     def play(
-        self, span: range, results: Results, device: Any, tick: Tick, done: int = 0, saved: loop.Runs | None = None
-    ) -> tuple[int, loop.Runs]:
+        self, span: range, results: Results, device: Any, tick: Tick, done: int = 0, saved: Run | None = None
+    ) -> tuple[int, Run]:
         """Play to the last episode of `results`, or until `tick` says no. Returns the `done` and `saved` to go on."""
         if (job := self.placed.get(device)) is None:
             job = self.placed[device] = jax.device_put(self.job, device)
-        world, chunk = compiled(loop.start, self.backend)(job, *self._numbers(span))
+        world, chunk = chunks.start(job, *self._numbers(span))
         chunk, last, going = jax.device_put(saved, device) if saved else chunk, int(results.record[-1]), True
         while done < last and going:
-            if chunk.stopped(len(span)):
+            if job.stop and np.asarray(chunk.learning_time)[: len(span)].all():
                 count = last - done
             else:
                 count, began = self._segment(last - done), time.perf_counter()
                 advance, settings = self._advance(done, count, len(span))
-                chunk, recorded = advance(job.agent, world, chunk, *settings)
-                results.add_segment(span, range(done, done + count), recorded, chunk)
+                chunk, recorded = advance(job, world, chunk, *settings)
+                results.add_segment(span, range(done, done + count), recorded)
                 if count == self.pace or not self.on_cpu:
                     self.pace = int(min(self.room, 1 + count * SEGMENT_SECONDS / (time.perf_counter() - began)))
             done, going = done + count, tick(count * len(span))
@@ -86,13 +83,10 @@ class Player:
 
     def _advance(self, done: int, count: int, runs: int) -> tuple[Any, tuple[Any, ...]]:
         """The program that plays a segment, and its last arguments."""
-        if self.one_kernel:
-            groups = -(-runs // self.lanes)
-            return advance_in_groups, (np.int32(done), np.int32(count), np.int32(groups), self.room, self.lanes)
-        if self.on_cpu:
-            return compiled(loop.advance, self.backend, "room"), (np.int32(done), np.int32(count), self.room)
-        # Unless its length is a constant, a device's loop asks the host after each episode whether to go on.
-        return compiled(loop.advance, self.backend, "count", "room"), (np.int32(done), count, count)
+        if not self.on_cpu:
+            return chunks.advance_by, (np.int32(done), count, count)
+        groups = -(-runs // self.lanes)
+        return chunks.advance_in_groups, (np.int32(done), np.int32(count), np.int32(groups), self.room, self.lanes)
 
     def _numbers(self, span: range) -> tuple[np.ndarray, np.ndarray]:
         # The last chunk is padded with repeats, which are dropped.
@@ -107,14 +101,14 @@ def spans(runs: int, width: int) -> Iterable[range]:
 
 def worker_count() -> int:
     """Chunks played at once: one for each core, or a few for each device."""
-    if chunks.device_bytes() is not None:
-        return chunks.DEVICE_THREADS * jax.local_device_count()
+    if backend.device_bytes() is not None:
+        return widths.DEVICE_THREADS * jax.local_device_count()
     return max(jax.local_device_count(), _machine.cores())
 
 
-def run_all(chunks: Iterable[Work], bar: tqdm) -> None:
+def run_all(works: Iterable[Work], bar: tqdm) -> None:
     """Share the chunks among threads, and the threads among devices. An error or Ctrl-C stops them all."""
-    waiting, taking, counting, stop = iter(chunks), threading.Lock(), threading.Lock(), threading.Event()
+    waiting, taking, counting, stop = iter(works), threading.Lock(), threading.Lock(), threading.Event()
 
     def tick(episodes: int) -> bool:
         with counting:

@@ -9,15 +9,15 @@ import numpy as np
 import xarray as xr
 
 from jaxpsrl import _checks
+from jaxpsrl._compiler import widths
 from jaxpsrl.agents import Agent
-from jaxpsrl.mdp import MDP
+from jaxpsrl.models import MDP
+from jaxpsrl.models.lists import list_successors
 from jaxpsrl.priors import Prior
 from jaxpsrl.priors.offsets import require_visible_gaps
 from jaxpsrl.simulation import chunks, runner
-from jaxpsrl.simulation.batching import compacts, unwrapped
-from jaxpsrl.simulation.loop import Job
+from jaxpsrl.simulation.job import Job, explained, members
 from jaxpsrl.simulation.results import Results, attributes
-from jaxpsrl.simulation.world import list_successors
 
 EVERY_EPISODE_UNTIL = 1000
 POINTS_PER_DECADE = 100
@@ -65,7 +65,7 @@ def simulate(
 
 
 class Request:
-    """The arguments of `simulate`, checked. Making one is quick; `player` does what may be slow."""
+    """The arguments of `simulate`, checked. Making one is quick; `job` does what may be slow."""
 
     def __init__(
         self,
@@ -93,39 +93,40 @@ class Request:
         self.members = members(problem)
 
         self.successors = list_successors(problem) if isinstance(problem, MDP) and not self.batch else None
-        self.columns = self.successors.shape[-1] if self.successors is not None and compacts(agent) else None
-        self._require_room(agent, 1, 0)
-        require_visible_gaps(problem)
+        self._require_room(
+            widths.Load.least(problem.sizes, None if self.successors is None else self.successors.shape[-1]), 1
+        )
+        with explained(problem, "mean"):
+            require_visible_gaps(problem)
         agent.check(problem)
-        self.state = chunks.state_words(agent, problem) if type(unwrapped(agent)).prepare is Agent.prepare else 0
-        self.width = chunks.chunk_width(agent, problem.sizes, self.members * self.runs, self.columns, self.state)
-        self._require_room(agent, self.width, self.state)
 
     def run(self, progress: bool | None) -> xr.Dataset:
-        player = self.player(chunks.widened(self.width, self.agent, self.problem, self.columns, self.state))
-        total = self.members * self.runs
-        results = Results(player.job, player.shapes, range(total), self.runs, self.record)
+        job, total = self.job(), self.members * self.runs
+        load = chunks.load(job)
+        player = self.player(widths.widest(load, widths.chunk_width(load, total)), job)
+        results = Results(job, player.shapes, range(total), self.runs, self.record)
         with runner.progress_bar(total * int(self.record[-1]), progress) as bar:
             runner.run_all((functools.partial(player.play, span, results) for span in player.even_spans(total)), bar)
         return results.dataset(bool(self.batch), attributes(self.seed, self.threshold, self.stop))
 
-    def player(self, width: int) -> runner.Player:
-        agent, problem = self.agent.prepare(self.problem, self.episodes), self.problem
-        self._require_room(agent, width, chunks.state_words(agent, problem))  # preparing may have changed their size
-        key = jax.random.wrap_key_data(jnp.array(divmod(self.seed, 2**32), jnp.uint32), impl="threefry2x32")
-        threshold = None if self.threshold is None else jnp.float32(self.threshold)
-        job = Job(agent, problem, jnp.int32(self.episodes), key, self.successors, self.keep, threshold, self.stop)
-        return runner.Player(jax.tree.map(jnp.asarray, job), width, self.runs if self.batch else None)
+    def job(self, episodes: int | None = None) -> Job:
+        """Prepare the agent, for this request's episodes or so many, and trace it."""
+        episodes = episodes or self.episodes
+        key = jax.random.wrap_key_data(np.array(divmod(self.seed, 2**32), np.uint32), impl="threefry2x32")
+        job = Job.of(
+            self.agent.prepare(self.problem, episodes), self.problem, episodes, key, self.successors, self.keep
+        )
+        return job.replace(threshold=None if self.threshold is None else jnp.float32(self.threshold), stop=self.stop)
 
-    def _require_room(self, agent: Agent, width: int, state: int) -> None:
+    def player(self, width: int, job: Job | None = None) -> runner.Player:
+        job = job or self.job()
+        self._require_room(chunks.load(job), width)
+        return runner.Player(job, width, self.runs if self.batch else None)
+
+    def _require_room(self, load: widths.Load, width: int) -> None:
         at_once = min(runner.worker_count(), -(-self.members * self.runs // width))
-        working = chunks.working_bytes(agent, self.problem.sizes, width, self.columns, state) * at_once
+        working = widths.working_bytes(load, width) * at_once
         _checks.fits_in_memory(f"Simulating {self.problem.sizes}", working, "Use a smaller model or agent.")
-
-
-def members(problem: MDP | Prior) -> int:
-    """The MDPs in a batch, or 1 for any other problem."""
-    return problem.batch_shape[0] if isinstance(problem, MDP) and problem.batch_shape else 1
 
 
 def default_record(episodes: int) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxpsrl import agents, envs, priors
 from jaxpsrl.agents import Agent
-from jaxpsrl.mdp import MDP, make_mdp
+from jaxpsrl.models import MDP, make_mdp
 from jaxpsrl.priors import Prior
 from jaxpsrl.sweeps.imports import is_dotted_name
 from jaxpsrl.sweeps.names import call, require_known

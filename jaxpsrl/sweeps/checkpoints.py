@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpsrl.simulation.loop import Runs
+from jaxpsrl.simulation.loop import Run
 
 
 @functools.cache
@@ -18,13 +18,13 @@ def release() -> str:
     return importlib.metadata.version("jaxpsrl")
 
 
-def pack(chunk: Runs) -> bytes:
+def pack(chunk: Run) -> bytes:
     arrays = [np.asarray(jax.random.key_data(x) if _is_key(x) else x) for x in jax.tree.leaves(chunk)]
     # Counts are mostly zeros, and most of the rest is the same in every run.
     return zlib.compress(b"".join([_header(chunk), *(x.tobytes() for x in arrays)]), level=1)
 
 
-def unpack(packed: bytes, like: Runs) -> Runs | None:
+def unpack(packed: bytes, like: Run) -> Run | None:
     """The state, or None if it is damaged or has other parts or shapes than `like`."""
     try:
         content = zlib.decompress(packed)
@@ -46,7 +46,7 @@ def unpack(packed: bytes, like: Runs) -> Runs | None:
     return jax.tree.map(leaf, like)
 
 
-def _header(chunk: Runs) -> bytes:
+def _header(chunk: Run) -> bytes:
     leaves = [(jax.tree_util.keystr(path), x.shape, str(x.dtype)) for path, x in jax.tree.leaves_with_path(chunk)]
     return json.dumps(leaves).encode()
 

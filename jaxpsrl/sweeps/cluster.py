@@ -10,7 +10,7 @@ import jax
 import jaxlib
 from tqdm import tqdm
 
-from jaxpsrl.simulation import chunks
+from jaxpsrl._compiler import widths
 from jaxpsrl.simulation.identity import identity
 from jaxpsrl.simulation.runner import Player
 from jaxpsrl.simulation.simulate import Request
@@ -41,9 +41,8 @@ class Machine:
         self.width = functools.cache(self._width)
         self.software = functools.cache(lambda: self._ask(_software))
 
-    def _width(self, request: Request, runs: int) -> int:
-        job = request.agent, request.problem.sizes, runs, request.columns, request.state
-        return self._ask(functools.partial(chunks.chunk_width, *job))
+    def _width(self, load: widths.Load, runs: int) -> int:
+        return self._ask(functools.partial(widths.chunk_width, load, runs))
 
     def _ask(self, question: Callable[[], T]) -> T:
         if self.client is None:
@@ -84,7 +83,7 @@ def _call_pickled(function: bytes) -> Any:
 def _play_checked(run_set: RunSet, segment: Segment, player: Player) -> tuple[Snapshot, FileName | None]:
     """A worker may have imported another version of the user's modules than the client has."""
     if (trace := run_set.get("trace")) and trace not in _checked_traces:
-        if identity(player.job.agent, player.job.problem) != trace:
+        if identity(player.job) != trace:
             agent, problem = cell_of(run_set)
             raise ValueError(
                 f"On a Dask worker, agent {agent!r} on problem {problem!r} traces to another program than here. "

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxpsrl.agents import Agent
-from jaxpsrl.mdp import MDP
+from jaxpsrl.models import MDP
 from jaxpsrl.priors import Prior
 from jaxpsrl.sweeps.names import call
 

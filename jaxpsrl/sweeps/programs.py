@@ -4,8 +4,9 @@ import contextlib
 import functools
 from pathlib import Path
 
-from jaxpsrl.agents import Agent
+from jaxpsrl.simulation import chunks
 from jaxpsrl.simulation.identity import identity, reads_episodes
+from jaxpsrl.simulation.job import Job
 from jaxpsrl.simulation.runner import Player
 from jaxpsrl.simulation.simulate import Request
 from jaxpsrl.sweeps import manifest as manifests
@@ -16,29 +17,31 @@ from jaxpsrl.sweeps.specification import difference
 
 
 class Program:
-    """One agent on one problem, as their code is now. It keeps the prepared agent, since preparing may be slow."""
+    """One agent on one problem, as their code is now. It keeps the traced job, since preparing may be slow."""
 
     def __init__(self, cell: Cell, request: Request) -> None:
         self.cell = cell
         self.request = request
-        self._prepared: dict[int, Agent] = {}
+        self._jobs: dict[int, Job] = {}
         self._traces: dict[int, str] = {}
 
     def player(self, width: int) -> Player:
+        job = self._job(self.request.episodes)
         with naming(self.cell):
-            player = self.request.player(width)
-        self._prepared[self.request.episodes] = player.job.agent
-        return player
+            return self.request.player(width, job)
+
+    def width(self, machine: Machine, runs: int) -> int:
+        return machine.width(chunks.load(self._job(self.request.episodes)), runs)
 
     def new_run_set(self, machine: Machine) -> RunSet:
         runs, episodes = self.request.runs, self.request.episodes
-        width = machine.width(self.request, runs)
+        width = self.width(machine, runs)
         return manifests.new_run_set(self.cell, width, runs, episodes, self._trace(episodes), tracer())
 
     def can_extend(self, run_set: RunSet, machine: Machine) -> bool:
         """The stored width stands, whatever this machine would choose, unless the number of runs calls for another."""
         request, runs = self.request, run_set["runs"]
-        fits = request.runs <= runs or machine.width(request, runs) == machine.width(request, request.runs)
+        fits = request.runs <= runs or self.width(machine, runs) == self.width(machine, request.runs)
         return fits and self.plays_like(run_set)
 
     def plays_like(self, run_set: RunSet) -> bool:
@@ -72,18 +75,18 @@ class Program:
 
     def _trace(self, episodes: int) -> str:
         if episodes not in self._traces:
-            with naming(self.cell):
-                self._traces[episodes] = identity(self._agent(episodes), self.request.problem)
+            self._traces[episodes] = identity(self._job(episodes))
         return self._traces[episodes]
 
     @functools.cached_property
     def _reads_episodes(self) -> bool:
-        return reads_episodes(self._agent(self.request.episodes), self.request.problem)
+        return reads_episodes(self._job(self.request.episodes))
 
-    def _agent(self, episodes: int) -> Agent:
-        if episodes not in self._prepared:
-            self._prepared[episodes] = self.request.agent.prepare(self.request.problem, episodes)
-        return self._prepared[episodes]
+    def _job(self, episodes: int) -> Job:
+        if episodes not in self._jobs:
+            with naming(self.cell):
+                self._jobs[episodes] = self.request.job(episodes)
+        return self._jobs[episodes]
 
 
 def naming(cell: Cell) -> contextlib.AbstractContextManager[None]:

@@ -15,7 +15,7 @@ import xarray as xr
 
 from jaxpsrl import _checks
 from jaxpsrl.agents import Agent
-from jaxpsrl.mdp import MDP
+from jaxpsrl.models import MDP
 from jaxpsrl.priors import Prior
 from jaxpsrl.simulation import runner
 from jaxpsrl.simulation.simulate import Request
@@ -189,7 +189,9 @@ class Study:
             manifests.require_same_sweep(folder, stored, asked)
         known = manifests.current_run_sets(stored) if stored else {}
         players = {
-            cell: program.player(program.request.width) for cell, program in programs.items() if cell not in known
+            cell: program.player(program.width(cluster.Machine(), program.request.runs))
+            for cell, program in programs.items()
+            if cell not in known
         }
         join = functools.partial(_joined, folder, asked, programs, machine)
         join(stored)  # this may be slow, or wait for a worker, which must not happen under the lock

@@ -1,8 +1,12 @@
-"""The score-function estimator, for one chunk of runs. Pure JAX; every array ends in the chunk's run axis.
+"""The score-function estimator, for one run.
 
 The gradient of a run is Σ_k (Δ_k - b_k) e_k, plus the derivative of each Δ_k through a smooth policy. The trace e_k
-sums the scores of all that was drawn before episode k was played, and b_k is the mean regret of the chunk's other runs.
-That is each score times its regret-to-go, summed forwards, so no episode is stored or played twice.
+sums the scores of all that was drawn before episode k was played, and b_k is the mean regret of other runs. That is
+each score times its regret-to-go, summed forwards, so no episode is stored or played twice.
+
+Parameters also act through the agent's state. Mostly it only holds them, or adds counts to them. Then each episode is
+differentiated in reverse by those parts of the state, and `init` once at the end. Otherwise the state's derivative by
+every parameter is carried forwards, at a cost that grows with their number.
 """
 
 from collections.abc import Callable
@@ -11,151 +15,143 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.flatten_util import ravel_pytree
 
-from jaxpsrl._arrays import Sum, fold, for_runs, map_runs, settle, take
-from jaxpsrl.agents import Agent
-from jaxpsrl.mdp import MDP
-from jaxpsrl.priors import Conjugate
-from jaxpsrl.priors.base import Prior, beliefs_in, sample_runs
-from jaxpsrl.priors.mixtures import share_members
-from jaxpsrl.priors.transitions import Dirichlet
-from jaxpsrl.random._stream import Stream
+from jaxpsrl._compiler import mean_of_other_runs
+from jaxpsrl._compiler.graph import graph_of
+from jaxpsrl._precision import Sum
+from jaxpsrl._record import by_path, with_leaves
 from jaxpsrl.simulation import loop
-from jaxpsrl.simulation.episode import Episode, play_episode
+from jaxpsrl.simulation.episode import play_episode
+from jaxpsrl.simulation.job import Arrays, Job, State
 from jaxpsrl.simulation.world import World
-from jaxpsrl.tuning import rules, scores
-from jaxpsrl.tuning.leaves import by_path, sum_to, with_leaves
+from jaxpsrl.tuning.dependence import Dependence
+from jaxpsrl.tuning.scores import Scores, with_scores
 
 REDUCTIONS = ("regret_to_go", "baseline", "integration")
 
-Terms = dict[str, Array]
-"""An array for each path of `rules.sources`."""
+
+class Sources(NamedTuple):
+    """What an episode is differentiated by: the job's parameters, parts of the state, and the true MDP's noise."""
+
+    job: Arrays
+    state: dict[int, Array]
+    reward_std: Array | None
 
 
-class _Carry(NamedTuple):
-    state: Any
-    total: Sum
-    trace: Terms
-    gradient: Terms
+class Slopes(NamedTuple):
+    """The derivatives of an episode's regret and scores, each a pytree of one kind."""
+
+    regret: Any
+    early: Any
+    late: Any
+    atoms: Any
 
 
-def play_chunk(
-    job: loop.Job, run: Array, member: Array, paths: tuple[str, ...], reductions: frozenset[str]
-) -> tuple[Array, Terms]:
-    """Each run's regret and its estimate of the gradient. The regret is NaN if the agent's prior was contradicted."""
-    (world, runs), width, integrate = loop.start(job, run, member), len(run), "integration" in reductions
-    agent, rule = rules.learner(job.agent), rules.rule_for(rules.learner(job.agent))
-    of_agent = [path for path in paths if not path.startswith("problem.")]
-    of_noise = [path for path in paths if path in rules.NOISE]
-    problem = {"problem": share_members(for_runs(job.problem, width))}
-    truth, of_truth = _truth(job, problem, runs.stream, [path for path in paths if path not in of_agent], integrate)
+class Totals(NamedTuple):
+    regret: Sum
+    trace: Any
+    gradient: Any
+    atoms: Any
 
-    def sources(state: Any) -> rules.Sources:
-        return {"agent": for_runs(agent, width), "state": state}
+
+def estimate(
+    job: Job, number: Array, member: Array, paths: tuple[str, ...], depends: Dependence, reductions: frozenset[str]
+) -> tuple[Array, Arrays]:
+    """A run's regret and its estimate of the gradient.
+
+    The regret is NaN if the agent's prior was contradicted, and so is the gradient where it moves something certain.
+    """
+    parameters = {path: by_path(job)[path] for path in paths}
+    moving = [i for i, found in enumerate(depends.state) if found.intersection(paths)]
+    of_problem = any(path.startswith(("problem.", "begin.")) for path in paths)
+
+    def begin(parameters: Arrays) -> tuple[tuple[Sources, Scores], tuple[World, loop.Run]]:
+        (world, run), scores = with_scores(loop.start, with_leaves(job, parameters), number, member)
+        own = {path: x for path, x in parameters.items() if not path.startswith(("problem.", "begin."))}
+        sources = Sources(own, {i: run.state[i] for i in moving}, world.reward_std if of_problem else None)
+        return (sources, scores), (world, run)
+
+    (first, _), pull, (world, run) = jax.vjp(begin, parameters, has_aux=True)
+
+    def play(sources: Sources, state: State, episode: Array) -> tuple[tuple[Slopes, Sources], tuple[Array, State]]:
+        """It is differentiated, so its `Slopes` are the regret and the scores themselves."""
+        own_world = world if sources.reward_std is None else world.replace(reward_std=sources.reward_std)
+        state = [sources.state.get(i, x) for i, x in enumerate(state)]
+        key = jax.random.fold_in(run.key, episode)
+        (after, regret), scores = with_scores(_episode, with_leaves(job, sources.job), own_world, state, key)
+        return (Slopes(regret, *scores), sources._replace(state={i: after[i] for i in moving})), (regret, after)
+
+    def now(state: State) -> Sources:
+        return first._replace(state={i: state[i] for i in moving})
+
+    def pulled(sources: Sources | None = None, **scores: Array) -> Arrays:
+        """By the parameters, from the derivatives by the first sources and by the scores of what `begin` drew."""
+        sources = jax.tree.map(jnp.zeros_like, first) if sources is None else sources
+        return pull((sources, Scores.zeros()._replace(**scores)))[0]
+
+    flat, unflatten = ravel_pytree(parameters)
+    smooth = bool(depends.direct.intersection(paths))
+    if paths and (
+        (smooth and flat.size == 1) or not _holds_sources(lambda x: play(x, run.state, job.episodes)[0][1], first)
+    ):
+        tangents = jax.jacfwd(lambda flat: begin(unflatten(flat))[0][0])(flat)
+        differentiate, zeros, by_parameters = _forwards, jnp.zeros_like(flat), unflatten
+    else:
+        tangents, differentiate, zeros, by_parameters = None, _backwards, jax.tree.map(jnp.zeros_like, first), pulled
 
     def centred(regret: Array) -> Array:
-        # Leaving a run out of its own baseline is the same as this factor.
-        return settle((regret - regret.mean()) * (width / (width - 1))) if "baseline" in reductions else regret
+        return regret - mean_of_other_runs(regret) if "baseline" in reductions else regret
 
-    def step(number: Array, carry: _Carry) -> _Carry:
-        stream, of = runs.stream.child(number), sources(carry.state)
-        drawn: Terms = {}
-        if of_agent and rule.draw_score is None:
-            played, direct, acted = _play_smooth(agent, world, carry.state, stream, of_agent)
-        else:
-            played, direct, acted = play_episode(agent, world, carry.state, stream), {}, {}
-        if of_agent and (score := rule.draw_score):
-            draw = played.plan.draw
-            drawn = _derive(lambda of: score(of["agent"], of["state"], draw, integrate), of, of_agent)
-        acted |= {path: scores.noise_score(truth, played.steps) for path in of_noise}
-
-        trace, gradient = _add(carry.trace, drawn), _add(carry.gradient, direct)
+    def step(episode: Array, carry: tuple[State, Any, Totals]) -> tuple[State, Any, Totals]:
+        state, tangents, totals = carry
+        slopes, tangents, (regret, state) = differentiate(lambda x: play(x, state, episode), now(state), tangents)
+        trace, gradient = _add(totals.trace, slopes.early), _add(totals.gradient, slopes.regret)
         if "regret_to_go" in reductions:
-            gradient = _add(gradient, trace, centred(played.regret))
+            gradient = _add(gradient, trace, centred(regret))
         # Actions and rewards change only later regret: the episode's own is exact.
-        return _Carry(played.state, carry.total.add(played.regret), _add(trace, acted), gradient)
+        totals = Totals(totals.regret.add(regret), _add(trace, slopes.late), gradient, _add(totals.atoms, slopes.atoms))
+        return state, tangents, totals
 
-    everything = sources(runs.state) | problem
-    zeros = jax.tree.map(jnp.zeros_like, _expanded(everything, list(paths)))
-    changing, total = {path: zeros[path] for path in of_agent + of_noise}, Sum.zeros((width,))
-    state, total, trace, gradient = lax.fori_loop(
-        jnp.int32(0), job.episodes, step, _Carry(runs.state, total, changing, changing)
-    )
-    gradient, leaves = _add(zeros | gradient, of_truth, centred(total.value)), by_path(everything)
-    if "regret_to_go" not in reductions:
-        gradient = _add(gradient, trace, centred(total.value))
-    regret = jnp.where(_contradicted(state), jnp.nan, total.value)
-    return regret, {path: sum_to(gradient[path], leaves[path].shape) for path in paths}
+    start = run.state, tangents, Totals(Sum.zeros(), zeros, zeros, zeros)
+    state, _, totals = lax.fori_loop(jnp.int32(0), job.episodes, step, start)
+    total = centred(totals.regret.value)
+    gradient = totals.gradient if "regret_to_go" in reductions else _add(totals.gradient, totals.trace, total)
+    gradient = _add(by_parameters(gradient), pulled(early=total))
+    atoms = _add(by_parameters(totals.atoms), pulled(atoms=jnp.float32(1)))
+    regret = jnp.where(job.contradicted(state), jnp.nan, totals.regret.value)
+    return regret, {path: jnp.where(atoms[path] == 0, gradient[path], jnp.nan) for path in paths}
 
 
-def _play_smooth(
-    agent: Agent, world: World, state: Any, stream: Stream, paths: list[str]
-) -> tuple[Episode, Terms, Terms]:
-    """An episode, the derivative of its regret, and the score of its actions."""
-    of = {"agent": agent, "state": state}
-
-    def play(values: Terms) -> Any:
-        new = _substitute(of, values)
-        played = play_episode(new["agent"], world, new["state"], stream)
-        taken = played.steps.pair_index(world.sizes._replace(stage_dependent=True))
-        return (played.regret, fold(jnp.add, jnp.log(take(played.plan.policy, taken)), 0)), played
-
-    # All runs share the agent's own numbers, so only forward mode keeps their terms apart. Each has its own state.
-    direct, acted, numbers = {}, {}, [path for path in paths if path.startswith("agent.")]
-    if tables := [path for path in paths if path not in numbers]:
-        (regret, _), pull, played = jax.vjp(play, _expanded(of, tables), has_aux=True)
-        one, zero = jnp.ones_like(regret), jnp.zeros_like(regret)
-        (direct,), (acted,) = pull((one, zero)), pull((zero, one))
-    for path in numbers:
-        number = _expanded(of, [path])
-        _, (direct[path], acted[path]), played = jax.jvp(play, (number,), ({path: jnp.float32(1)},), has_aux=True)
-    # Hyperparameters never change, but may come back expanded.
-    kept = jax.tree.map(lambda old, new: new if old.shape == new.shape else old, state, played.state)
-    return played.replace(state=kept), direct, acted
+def _episode(job: Job, world: World, state: State, key: Array) -> tuple[State, Array]:
+    played = play_episode(job, world, state, key)
+    return played.state, played.regret
 
 
-def _truth(job: loop.Job, of: rules.Sources, stream: Stream, paths: list[str], integrate: bool) -> tuple[Any, Terms]:
-    """The MDPs that `loop.start` made the world from, and their score."""
-    if not paths or not isinstance(job.problem, Prior):
-        return of["problem"], {}
-    truth: MDP = sample_runs(of["problem"], loop.truth_stream(stream))
-    return truth, _derive(lambda of: scores.mdp_score(of["problem"], truth, integrate), of, paths)
+def _holds_sources(update: Callable[[Sources], Sources], sources: Sources) -> bool:
+    """Whether the derivative of the sources after an episode by those before it is the identity."""
+    graph = graph_of(jax.make_jaxpr(lambda tangents: jax.jvp(update, (sources,), (tangents,))[1])(sources))
+    return all(after is before for after, before in zip(graph.outputs, graph.inputs, strict=True))
 
 
-def _derive(score: Callable[[rules.Sources], Array], of: rules.Sources, paths: list[str]) -> Terms:
-    return jax.grad(lambda values: score(_substitute(of, values)))(_expanded(of, paths))
+def _backwards(play: Callable[[Sources], Any], sources: Sources, _: None) -> tuple[Slopes, None, Any]:
+    def outputs(sources: Sources) -> tuple[Slopes, Any]:
+        (values, _), rest = play(sources)
+        return values, rest
+
+    _, linear, rest = jax.linearize(outputs, sources, has_aux=True)
+    # One at a time, so that each goes back only through what it depends on.
+    pulls = (jax.linear_transpose(lambda x, i=i: linear(x)[i], sources) for i in range(len(Slopes._fields)))
+    return Slopes(*(pull(jnp.float32(1))[0] for pull in pulls)), None, rest
 
 
-def _expanded(of: rules.Sources, paths: list[str]) -> Terms:
-    """Hyperparameters get an entry for each pair or move, so that the slow sum over them waits until the end."""
-    shapes: dict[str, tuple[int, ...]] = {}
-    for owner, prior in by_path(of, lambda x: isinstance(x, Prior)).items():
-        if isinstance(prior, Conjugate):
-            shapes |= dict.fromkeys(by_path({owner: {"rewards": prior.rewards}}), prior.rewards.visits.shape)
-            if isinstance(prior.transitions, Dirichlet):
-                shapes[f"{owner}.transitions.concentration"] = prior.transitions.counts.shape
-    leaves = by_path(of)
-    return {path: jnp.broadcast_to(leaves[path], shapes.get(path, leaves[path].shape)) for path in paths}
+def _forwards(play: Callable[[Sources], Any], sources: Sources, tangents: Sources) -> tuple[Slopes, Sources, Any]:
+    def along(tangent: Sources) -> tuple[tuple[Slopes, Sources], Any]:
+        return jax.jvp(play, (sources,), (tangent,), has_aux=True)[1:]
+
+    (slopes, tangents), rest = jax.vmap(along, -1, (-1, None))(tangents)
+    return slopes, tangents, rest
 
 
-def _substitute(of: rules.Sources, values: Terms) -> rules.Sources:
-    """A mixture's first log weights shift its present ones, which are then normalised. Other parameters are fixed."""
-    normalised = {path: x - _log_total(x) for path, x in values.items() if path.endswith(".log_weights")}
-    return with_leaves(of, values | normalised)
-
-
-def _log_total(log_weights: Array) -> Array:
-    """0, with the derivative of the logarithm of their total."""
-    log_total = jax.nn.logsumexp(log_weights, 0)
-    return log_total - lax.stop_gradient(log_total)
-
-
-def _add(totals: Terms, terms: Terms, factor: Array | float = 1.0) -> Terms:
-    return totals | {path: totals[path] + factor * term for path, term in terms.items()}
-
-
-def _contradicted(state: Any) -> Array | bool:
-    found: Array | bool = False
-    for belief in beliefs_in(state):
-        found |= map_runs(type(belief).contradicted, belief)
-    return found
+def _add(totals: Any, terms: Any, factor: Array | None = None) -> Any:
+    return jax.tree.map(lambda total, term: total + (term if factor is None else factor * term), totals, terms)

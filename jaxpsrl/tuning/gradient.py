@@ -7,25 +7,24 @@ from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from jaxpsrl import _checks
-from jaxpsrl._record import Record
+from jaxpsrl._compiler import is_tracing
+from jaxpsrl._record import Record, by_path
 from jaxpsrl.agents import Agent
-from jaxpsrl.mdp import MDP
+from jaxpsrl.models import MDP
+from jaxpsrl.models.lists import list_successors
 from jaxpsrl.priors.base import Prior
 from jaxpsrl.priors.offsets import require_visible_gaps
-from jaxpsrl.simulation.loop import Job
-from jaxpsrl.simulation.simulate import MOST_STEPS, members, require_types
-from jaxpsrl.simulation.world import list_successors
+from jaxpsrl.simulation.job import NEEDS_VALUES, Job, members
+from jaxpsrl.simulation.simulate import MOST_STEPS, require_types
 from jaxpsrl.tuning import rules
-from jaxpsrl.tuning.average import REGRET, Moments, Request, average
+from jaxpsrl.tuning.average import REGRET, Moments, Trial, average, average_alone, while_scoring
 from jaxpsrl.tuning.estimator import REDUCTIONS
-from jaxpsrl.tuning.leaves import by_path, sum_to
 from jaxpsrl.tuning.parameters import choose, parameters, with_prior
-
-NEEDS_VALUES = jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +47,7 @@ def bayes_regret(key: Array, agent: Agent, problem: MDP | Prior, *, episodes: in
         key: a JAX key. `jax.random.key(seed)` plays the runs of `simulate` with that seed.
         problem: a prior, an MDP, or a batch. Each member of a batch gets `runs` runs, and the result is their mean.
     """
-    request = checked_request(key, agent, problem, episodes, runs)
-    return _regret(request, _sources(request.job.agent, request.job.problem, request.job.episodes))
+    return _regret(checked_trial(key, agent, problem, episodes, runs))
 
 
 def regret_gradient(
@@ -68,21 +66,31 @@ def regret_gradient(
         by: names such as "std" or "epsilon". By default, all that have a gradient.
         reductions: the variance reductions to use, of "regret_to_go", "baseline" and "integration".
     """
-    request = checked_request(key, agent, problem, episodes, runs)
     used = frozenset([reductions] if isinstance(reductions, str) else reductions)
     if unknown := used.difference(REDUCTIONS):
         raise ValueError(f"reductions takes {', '.join(map(repr, REDUCTIONS))}, not {min(unknown)!r}.")
-    of = _sources(request.job.agent, request.job.problem, request.job.episodes)
-    known = parameters(with_prior(agent, problem))
+    require_types(agent, problem)
+    explicit = with_prior(agent, problem)
+    known = parameters(explicit)
+    chosen = choose("by", known if by is None else by, known)
+    # A default prior is written out only if it is asked for: on a batch it differs from member to member.
+    written = by_path(agent).keys() >= {parameter.path for parameter in chosen}
+    trial = checked_trial(key, agent if written else explicit, problem, episodes, runs, used)
+    paths = {parameter.name: parameter.source for parameter in chosen}
     if by is None:
-        by = [name for name, parameter in known.items() if rules.is_scored(parameter.source, of)] or list(known)
-    paths = {parameter.name: parameter.source for parameter in choose("by", by, known)}
-    found = _estimate(request.replace(reductions=used), of, paths.values())
+        allowed = rules.Rules(trial.job, trial.depends)
+        paths = {name: path for name, path in paths.items() if allowed.has_gradient(path)} or paths
+    found = _estimate(trial, paths.values())
+    if by is None:
+        paths = {name: path for name, path in paths.items() if not _is_nan(found[path].mean)} or paths
+    _require_numbers(found, paths.values())
     means, errors = ({name: getattr(found[path], kind) for name, path in paths.items()} for kind in ("mean", "stderr"))
     return Gradient(found[REGRET].mean, found[REGRET].stderr, means, errors)
 
 
-def checked_request(key: Array, agent: Agent, problem: MDP | Prior, episodes: int, runs: int) -> Request:
+def checked_trial(
+    key: Array, agent: Agent, problem: MDP | Prior, episodes: int, runs: int, reductions: Iterable[str] = REDUCTIONS
+) -> Trial:
     require_types(agent, problem)
     require_visible_gaps(problem)
     if _checks.is_traced((episodes, runs)):
@@ -101,8 +109,9 @@ def checked_request(key: Array, agent: Agent, problem: MDP | Prior, episodes: in
                 f"no gradient. {rules.REMEDY}"
             ) from error
     successors = list_successors(problem) if single else None  # type: ignore[arg-type]
-    job = Job(agent, problem, jnp.int32(episodes), _threefry(key), successors)
-    return Request.of(jax.tree.map(jnp.asarray, job), runs)
+    with while_scoring(frozenset(reductions)):
+        job = Job.of(agent, problem, episodes, _threefry(key), successors)
+    return Trial.of(job, runs, frozenset(reductions))
 
 
 def _threefry(key: Any) -> Array:
@@ -117,22 +126,19 @@ def _threefry(key: Any) -> Array:
     )
 
 
-_sources = jax.jit(rules.sources)
-
-
 @jax.custom_jvp
-def _regret(request: Request, of: rules.Sources) -> Array:
-    """The request's own arrays reach regret only through the sources, so only those are differentiated."""
-    return _estimate(request, of, ())[REGRET].mean
+def _regret(trial: Trial) -> Array:
+    return _estimate(trial, ())[REGRET].mean
 
 
-def _regret_jvp(primals: tuple[Request, rules.Sources], tangents: tuple[Request, rules.Sources]) -> tuple[Array, Array]:
+def _regret_jvp(primals: tuple[Trial], tangents: tuple[Trial]) -> tuple[Array, Array]:
     moving = {
         path: tangent
-        for path, tangent in by_path(tangents[1]).items()
+        for path, tangent in by_path(tangents[0].job).items()
         if not isinstance(tangent, SymbolicZero) and tangent.dtype != jax.dtypes.float0
     }
     found = _estimate(*primals, moving)
+    _require_numbers(found, moving)
     change = sum(((found[path].mean * tangent).sum() for path, tangent in moving.items()), jnp.float32(0))
     return found[REGRET].mean, change.astype(jnp.float32)
 
@@ -140,32 +146,38 @@ def _regret_jvp(primals: tuple[Request, rules.Sources], tangents: tuple[Request,
 _regret.defjvp(_regret_jvp, symbolic_zeros=True)
 
 
-def _estimate(request: Request, of: rules.Sources, paths: Iterable[str]) -> dict[str, Moments]:
-    """What cannot be estimated raises ValueError, or is NaN where that depends on traced values."""
-    leaves, blanks = by_path(of), {}
+def _estimate(trial: Trial, paths: Iterable[str]) -> dict[str, Moments]:
+    """What cannot be estimated raises ValueError, or is NaN where that depends on traced values or shows in play."""
+    allowed, paths = rules.Rules(trial.job, trial.depends), list(paths)
     for path in paths:
-        rules.require_gradient(path, of)
-        blank = jnp.where(rules.singular(path, of)[0], jnp.nan, jnp.zeros_like(leaves[path]))
-        blanks[path] = sum_to(blank, leaves[path].shape)
-    try:
-        found = _average(request.replace(paths=tuple(sorted(path for path in blanks if not rules.is_inert(path, of)))))
-    except jax.errors.UnexpectedTracerError as error:
-        raise ValueError(
-            "Regret has no gradient by a value that one of the agent's functions closes over. Hold it fixed, or make "
-            "it a field of the agent, so that jp.tune can search for it."
-        ) from error
+        allowed.require_gradient(path)
+    trial = trial.replace(paths=tuple(sorted(path for path in paths if not allowed.is_inert(path))))
+    found = _average(trial) if is_tracing() or _checks.is_traced(trial) else average_alone(trial)
     regret = found[REGRET]
-    if not _checks.is_traced(regret.mean) and jnp.isnan(regret.mean):
+    if _is_nan(regret.mean):
         raise ValueError(
             "Regret is NaN: the agent's prior rules out the true MDP, or its policy is invalid. jp.simulate says which."
         )
-    for path, blank in blanks.items():
-        moments = found.get(path, Moments(regret.count, blank, blank))
-        found[path] = moments.replace(mean=moments.mean + blank + 0 * regret.mean)
+    for path in paths:
+        zeros = jnp.zeros_like(allowed.arrays[path])
+        moments, known = found.get(path, Moments(regret.count, zeros, zeros)), allowed.known(path)
+        mean = jnp.where(allowed.singular(path)[0], jnp.nan, jnp.where(known, 0, moments.mean)) + 0 * regret.mean
+        found[path] = moments.replace(mean=mean, squares=jnp.where(known, 0, moments.squares))
     return found
 
 
-_average = jax.custom_jvp(jax.jit(average))
+def _require_numbers(found: dict[str, Moments], paths: Iterable[str]) -> None:
+    for path in paths:
+        if _is_nan(found[path].mean):
+            raise ValueError(rules.no_gradient(path, rules.CERTAIN))
+
+
+def _is_nan(x: Array) -> bool:
+    """As far as is known: a traced value may be."""
+    return not _checks.is_traced(x) and bool(np.isnan(np.asarray(x)).any())
+
+
+_average = jax.custom_jvp(jax.jit(lambda trial: average(trial, own_program=False)))
 
 
 @_average.defjvp

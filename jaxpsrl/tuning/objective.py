@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxpsrl._record import with_leaves
 from jaxpsrl.agents import Agent
-from jaxpsrl.mdp import MDP
+from jaxpsrl.models import MDP
 from jaxpsrl.priors import Prior
-from jaxpsrl.simulation import programs, runner, simulate
-from jaxpsrl.simulation.simulate import members
-from jaxpsrl.tuning import rules
-from jaxpsrl.tuning.average import REGRET, Moments, average
-from jaxpsrl.tuning.gradient import checked_request
-from jaxpsrl.tuning.leaves import with_leaves
+from jaxpsrl.simulation import runner, simulate
+from jaxpsrl.simulation.job import members
+from jaxpsrl.tuning.average import REGRET, Moments, average_alone
+from jaxpsrl.tuning.gradient import checked_trial
 from jaxpsrl.tuning.parameters import Coordinate
+from jaxpsrl.tuning.rules import Rules
 
 Point = dict[str, np.ndarray]
 """Free numbers, by the name of their parameter."""
@@ -48,12 +48,23 @@ class Objective:
         self.coordinates = {coordinate.parameter.name: coordinate for coordinate in coordinates}
         self.start = {name: coordinate.start for name, coordinate in self.coordinates.items()}
         self.rng = np.random.default_rng(seed)
-        of = rules.sources(self.agent_at(self.start).prepare(problem, episodes), problem, episodes)
+        trial = checked_trial(jax.random.key(0), self.agent_at(self.start), problem, episodes, 1)
+        rules = Rules(trial.job, trial.depends)
         paths = {name: coordinate.parameter.source for name, coordinate in self.coordinates.items()}
-        self.names = [name for name, path in paths.items() if not rules.is_inert(path, of)]
-        self.scored = {name: paths[name] for name in self.names if rules.is_scored(paths[name], of)}
+        self.names = [name for name, path in paths.items() if not rules.is_inert(path)]
+        self._candidates = {name: paths[name] for name in self.names if rules.has_gradient(paths[name])}
         if not self.names:
-            raise ValueError(f"There is nothing to tune: {type(of['agent']).__name__} never uses {', '.join(paths)}.")
+            raise ValueError(f"There is nothing to tune: {rules.agent} never uses {', '.join(paths)}.")
+
+    @functools.cached_property
+    def scored(self) -> dict[str, str]:
+        """The paths of the parameters that have a gradient at the start. For some, only play shows that they have none."""
+        found = self._score(self.agent_at(self.start), self._candidates) if self._candidates else {}
+        usable = {
+            name: self.coordinates[name].parameter.held | ~np.isnan(found[path].mean)
+            for name, path in self._candidates.items()
+        }
+        return {name: path for name, path in self._candidates.items() if usable[name].all()}
 
     def new_seed(self) -> int:
         return int(self.rng.integers(2**63))
@@ -88,25 +99,25 @@ class Objective:
         return Slopes(*regret, slopes, dict.fromkeys(names, np.mean(rises**2) / DIRECTIONS))
 
     def by_score(self, point: Point) -> Slopes:
-        found, slopes, variances = self._score(self.agent_at(point)), {}, {}
+        found, slopes, variances = self._score(self.agent_at(point), self.scored), {}, {}
         for name, path in self.scored.items():
             chain = self.coordinates[name].slope(point[name])
-            slopes[name], variances[name] = chain * found[path].mean, np.mean((chain * found[path].stderr) ** 2)
+            mean, stderr = (np.where(chain == 0, 0, x) for x in (found[path].mean, found[path].stderr))
+            slopes[name], variances[name] = chain * mean, np.mean((chain * stderr) ** 2)
         return Slopes(float(found[REGRET].mean), float(found[REGRET].stderr), slopes, variances)
 
-    def _score(self, agent: Agent) -> dict[str, Moments]:
+    def _score(self, agent: Agent, paths: dict[str, str]) -> dict[str, Moments]:
         """In blocks of a fixed size, so that the result does not depend on the number of cores."""
         count = members(self.problem)
-        request = checked_request(jax.random.key(0), agent, self.problem, self.episodes, -(-self.runs // count))
-        blocks = min(-(-self.runs // (BLOCK_CHUNKS * request.width)), int(request.runs))
-        request = request.replace(paths=tuple(sorted(self.scored.values())), runs=-(-request.runs // blocks))
-        program = programs.compiled(average, jax.default_backend())
+        trial = checked_trial(jax.random.key(0), agent, self.problem, self.episodes, -(-self.runs // count))
+        blocks = min(-(-self.runs // (BLOCK_CHUNKS * trial.width)), int(trial.runs))
+        trial = trial.replace(paths=tuple(sorted(paths.values())), runs=-(-trial.runs // blocks))
 
         def block(words: Any) -> dict[str, Moments]:
-            job = request.job.replace(key=jax.random.wrap_key_data(words, impl="threefry2x32"))
-            return jax.device_get(program(request.replace(job=job)))
+            job = trial.job.replace(key=jax.random.wrap_key_data(words, impl="threefry2x32"))
+            return jax.device_get(average_alone(trial.replace(job=job)))
 
-        program(request.replace(runs=request.runs * 0))  # compiles once, and not in every worker
+        average_alone(trial.replace(runs=trial.runs * 0))  # compiles once, and not in every worker
         with ThreadPoolExecutor(runner.worker_count()) as pool:
             parts = list(pool.map(block, self.rng.integers(2**32, size=(blocks, 2), dtype=np.uint32)))
         with np.errstate(all="ignore"):  # `tune` reports what is not finite

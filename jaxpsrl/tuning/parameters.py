@@ -11,14 +11,12 @@ import numpy as np
 import scipy
 
 from jaxpsrl import _checks
-from jaxpsrl._arrays import Sum
 from jaxpsrl._checks import LARGEST
-from jaxpsrl._record import Record
-from jaxpsrl.agents import Agent, Task, WarmStart
-from jaxpsrl.agents.bayesian import BayesianAgent
-from jaxpsrl.mdp import MDP, Trajectory
+from jaxpsrl._precision import Sum
+from jaxpsrl._record import Record, by_path
+from jaxpsrl.agents import Agent, Task
+from jaxpsrl.models import MDP, Trajectory
 from jaxpsrl.priors import Prior, mixture
-from jaxpsrl.tuning.leaves import by_path
 
 Bounds = tuple[float, float]
 
@@ -48,20 +46,19 @@ class Parameter:
 
     @property
     def source(self) -> str:
-        """Its path in `rules.sources`."""
-        path = self.path
-        while path.startswith("agent."):  # inside a WarmStart
-            path = path.removeprefix("agent.")
-        return f"state.posterior.{path.removeprefix('prior.')}" if path.startswith("prior.") else f"agent.{path}"
+        """Its path in a job."""
+        return f"agent.{self.path}"
 
 
 def with_prior(agent: Agent, problem: MDP | Prior) -> Agent:
     """The agent with its default prior written out. On a batch, that is one prior for the whole batch's rewards."""
-    if isinstance(agent, WarmStart):
-        return agent.replace(agent=with_prior(agent.agent, problem))
-    if not isinstance(agent, BayesianAgent) or agent.prior is not None:
-        return agent
-    return agent.replace(prior=task_of(problem).belief())
+    changes: dict[str, Agent | Prior] = {}
+    for field in dataclasses.fields(agent) if dataclasses.is_dataclass(agent) else ():
+        if isinstance(value := getattr(agent, field.name), Agent):
+            changes[field.name] = with_prior(value, problem)
+        elif value is None and field.metadata.get("default_prior"):
+            changes[field.name] = task_of(problem).belief()
+    return agent.replace(**changes)
 
 
 def task_of(problem: MDP | Prior) -> Task:

@@ -10,14 +10,14 @@ import numpy as np
 import xarray as xr
 
 from jaxpsrl import _checks
+from jaxpsrl._record import by_path
 from jaxpsrl.agents import Agent
 from jaxpsrl.analysis import mean_interval
-from jaxpsrl.mdp import MDP, Sizes
+from jaxpsrl.models import MDP, Sizes
 from jaxpsrl.priors import Prior
 from jaxpsrl.simulation.runner import progress_bar
 from jaxpsrl.tuning import search
-from jaxpsrl.tuning.gradient import checked_request
-from jaxpsrl.tuning.leaves import by_path
+from jaxpsrl.tuning.gradient import checked_trial
 from jaxpsrl.tuning.objective import Objective
 from jaxpsrl.tuning.parameters import Bounds, Coordinate, choose, parameters, task_of, with_prior
 
@@ -93,7 +93,7 @@ def tune(
     """
     if _checks.is_traced((agent, problem)):
         raise TypeError("tune runs outside jit, vmap and grad. Under those, use jp.bayes_regret.")
-    checked_request(jax.random.key(0), agent, problem, episodes, 1)
+    checked_trial(jax.random.key(0), agent, problem, episodes, 1)
     seed, episodes = _checks.integer("seed", seed, 0, 2**64 - 1), int(episodes)
     runs = _default_runs(problem.sizes, episodes) if runs is None else _checks.integer("runs", runs, least=2)
     steps, scans = _checks.integer("steps", steps, least=0), _checks.integer("scans", scans, least=0)

@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from compiled import in_runs
 
 from jaxpsrl.adaptive.tree import Tree
 
@@ -14,8 +15,10 @@ def test_a_tree_finds_what_a_dictionary_does_until_it_is_full():
         found, place = tree.find(edge, outcome)
         return tree.insert(new, place, found == 0), found
 
-    inputs = jnp.arange(1, nodes), jnp.int32(edges), jnp.uint32(outcomes)
-    found = jax.lax.scan(add, Tree.empty(nodes, 2, runs), inputs)[1]
+    def grow(edges, outcomes):
+        return jax.lax.scan(add, Tree.empty(nodes, 2), (jnp.arange(1, nodes), edges, outcomes))[1]
+
+    found = in_runs(grow, jnp.int32(edges.T), jnp.uint32(outcomes.T)).T
     for run in range(runs):
         known = {}
         first = [

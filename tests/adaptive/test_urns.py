@@ -6,12 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from compiled import in_runs, keys
 from reference import assert_mean, sparse_posterior
 
 import jaxpsrl as jp
-from jaxpsrl._arrays import for_runs
 from jaxpsrl.adaptive.urns import DirichletUrns, SparseUrns, _nth_one
-from jaxpsrl.random._stream import Stream, split
 
 RUNS, VISITS = 20_000, 3
 
@@ -20,17 +19,21 @@ def draws(kind, prior, counts):
     """The second simulation's visits to action 0, between visits to action 1."""
     table = np.zeros(prior.sizes.moves, np.int32)
     table[0, 0] = counts
-    rows = for_runs(prior.transitions.replace(counts=table), RUNS)
+    rows = prior.transitions.replace(counts=jnp.asarray(table))
 
     def visit(urns, inputs):
         action, bits = inputs
-        return urns.move((jnp.zeros(RUNS, int), jnp.full(RUNS, action)), list(bits))
+        return urns.move((jnp.int32(0), action), bits)
 
-    def simulate(urns, number):
-        for_urns, for_moves = split(Stream(jax.random.bits(jax.random.key(0), (2, RUNS), "uint32")).child(number))
-        return jax.lax.scan(visit, urns.renew(for_urns), (jnp.arange(2 * VISITS) % 2, for_moves.bits((2 * VISITS, 2))))
+    def simulate(urns, key):
+        for_urns, for_moves = jax.random.split(key)
+        bits = jax.random.bits(for_moves, (2 * VISITS, 2), "uint32")
+        return jax.lax.scan(visit, urns.renew(for_urns), (jnp.arange(2 * VISITS) % 2, bits))
 
-    return np.asarray(jax.jit(lambda: jax.lax.scan(simulate, kind.of(rows, 2 * VISITS), jnp.arange(2))[1])())[1, ::2].T
+    def run(key):
+        return jax.lax.scan(simulate, kind.of(rows, 2 * VISITS), jax.random.split(key))[1]
+
+    return np.asarray(in_runs(run, keys(RUNS)))[:, 1, ::2]
 
 
 def chance(sequence, alpha):

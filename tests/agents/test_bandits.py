@@ -6,8 +6,6 @@ from scipy import optimize, special, stats
 
 import jaxpsrl as jp
 from jaxpsrl import agents
-from jaxpsrl._arrays import for_runs
-from jaxpsrl.random._stream import as_stream
 
 KEY = jax.random.key(0)
 COINS, NORMAL = jp.envs.bernoulli_bandit([0.5] * 3), jp.envs.gaussian_bandit([1, 2, 3], std=2)
@@ -36,14 +34,14 @@ INDICES = {
 def test_indices(name, wins, losses):
     agent, formula = INDICES[name]
     index = formula(np.array(wins), np.add(wins, losses), sum(wins + losses) + 1)
-    plan = agent.plan(after(agent, wins, losses), KEY)
+    plan = jp.compiled(agent.plan)(after(agent, wins, losses), KEY)
     assert (plan.policy.item(), plan.value.item()) == (index.argmax(), pytest.approx(index.max(), abs=1e-4))
 
 
 def test_bayes_ucb_on_gaussian_arms():
     agent, wins, n = agents.BayesUCB(), np.array([5, 1, 9]), np.array([6, 2, 20])
     index = stats.norm.ppf(1 - 1 / 29, (1 + wins) / (1 + n), 2 / np.sqrt(1 + n))  # the default prior is N(1, 2²)
-    assert agent.plan(after(agent, [5, 1, 9], [1, 1, 11], NORMAL), KEY).value == pytest.approx(index.max(), rel=1e-5)
+    assert jp.compiled(agent.plan)(after(agent, [5, 1, 9], [1, 1, 11], NORMAL), KEY).value == pytest.approx(index.max(), rel=1e-5)
 
 
 @pytest.mark.parametrize("agent", [agents.UCB1(), agents.KLUCB()], ids=["ucb1", "kl-ucb"])
@@ -56,7 +54,7 @@ def test_each_arm_is_pulled_once_first(agent):
 def test_ids_minimises_the_information_ratio_of_its_draws(wins, losses):
     agent = agents.IDS(samples=500)
     state = after(agent, wins, losses)
-    theta = np.float64(agent.draws(for_runs(state, 1), for_runs(as_stream(KEY), 1))[0][..., 0])
+    theta = np.float64(agent.draws(state, KEY)[0])
     assert_mean(theta, np.add(wins, 1) / (np.add(wins, losses) + 2))
     best, mean = theta.argmax(1), theta.mean(0)
     gaps = theta.max(1).mean() - mean

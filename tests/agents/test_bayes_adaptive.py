@@ -1,12 +1,11 @@
 import jax
 import numpy as np
 import pytest
+from compiled import in_runs, keys
 from reference import assert_mean, assert_same_mean, random_model
 
 import jaxpsrl as jp
-from jaxpsrl._arrays import for_runs
 from jaxpsrl.agents import BAMCP, BayesOptimal, Task
-from jaxpsrl.random._stream import Stream
 
 # In both, the action with the better mean is the worse one to take first.
 BANDIT = jp.priors.beta_bernoulli(2, [55, 1], [45, 1])
@@ -22,9 +21,7 @@ MEMBERS = [
 def decisions(agent, prior, episodes, runs=16):
     agent = agent.prepare(prior, episodes)
     state = agent.init(Task.of(prior, episodes))
-    chunk = for_runs(agent, 1), for_runs(state, runs), np.int32(0), np.zeros(runs, np.int32)
-    stream = Stream(jax.random.bits(jax.random.key(0), (2, runs), "uint32"))
-    return jax.tree.map(np.transpose, jax.jit(BAMCP.decide_runs)(*chunk, stream))
+    return in_runs(lambda key: agent.decide(state, 0, 0, key), keys(runs))
 
 
 @pytest.mark.parametrize(

@@ -144,7 +144,7 @@ def assert_greedy(plan, q, value):
 @pytest.mark.parametrize("name", GREEDY_PLANS)
 def test_greedy_plans(name, staged):
     agent, backup = GREEDY_PLANS[name]
-    assert_greedy(agent.plan(learned(agent, staged), KEY), *induct(backup, history(staged)))
+    assert_greedy(jp.compiled(agent.plan)(learned(agent, staged), KEY), *induct(backup, history(staged)))
 
 
 def test_optimistic_q_learning():
@@ -159,7 +159,7 @@ def test_optimistic_q_learning():
         q[pair] += (H + 1) / (H + n[pair]) * (seen.unit[k, h] + future + bonus - q[pair])
     state = learned(agent, False)
     np.testing.assert_allclose(state.q, q[:H], rtol=1e-5)
-    assert_greedy(agent.plan(state, KEY), q[:H], H * LOW + SCALE * np.minimum(H, q[0].max(-1)) @ seen.mdp.initial)
+    assert_greedy(jp.compiled(agent.plan)(state, KEY), q[:H], H * LOW + SCALE * np.minimum(H, q[0].max(-1)) @ seen.mdp.initial)
 
 
 def soft_induct(backup, seen, tau):
@@ -175,7 +175,7 @@ def assert_soft(plan, backup, seen, tau):
 @STAGED
 def test_soft_q_learning(staged):
     agent = agents.SoftQLearning(temperature=0.2)
-    assert_soft(agent.plan(learned(agent, staged), KEY), lambda d, v, h: d.m + d.mean @ v, history(staged), 0.2)
+    assert_soft(jp.compiled(agent.plan)(learned(agent, staged), KEY), lambda d, v, h: d.m + d.mean @ v, history(staged), 0.2)
 
 
 def assert_k_learning(agent, state, backup, seen):
@@ -187,7 +187,7 @@ def assert_k_learning(agent, state, backup, seen):
     best = optimize.minimize_scalar(bound, bounds=(-8, 5), options={"xatol": 1e-9}).x
     assert -7 < best < 4
     tau = float(agent.temperature) * np.exp(best)
-    assert_soft(agent.plan(state, KEY), functools.partial(backup, tau), seen, tau)
+    assert_soft(jp.compiled(agent.plan)(state, KEY), functools.partial(backup, tau), seen, tau)
 
 
 @STAGED

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from reference import best_in_intervals, best_in_kl_ball, best_in_l1_ball, random_model
 
+import jaxpsrl as jp
+from jaxpsrl.models.lists import from_lists
 from jaxpsrl.agents import Intervals, KLBall, L1Ball
 
 
@@ -15,8 +17,18 @@ def case(states, seed):
     return rng, p, values, rng.random((len(p), 2))
 
 
-def maximise(sets, values):
-    return jax.jit(type(sets).maximise)(jax.tree.map(jax.numpy.asarray, sets), np.float32(values))
+def maximise(sets, values, listed=None):
+    """In the compiled form, where a centre may be stored as lists. Without lists, the plain form must agree."""
+
+    def run(sets, values):
+        if listed is not None:
+            sets = sets.replace(centre=from_lists(jax.numpy.take_along_axis(sets.centre, listed, -1), listed))
+        return sets.maximise(values)
+
+    inputs = jax.tree.map(jax.numpy.asarray, sets), np.float32(values)
+    found = jp.compiled(run)(*inputs)
+    np.testing.assert_allclose(jax.jit(run)(*inputs), found, atol=2e-5, rtol=1e-4)
+    return found
 
 
 def each_pair(solver, values, *tables):
@@ -34,8 +46,7 @@ def test_l1_ball(states, seed):
     expected = r + each_pair(best_in_l1_ball, values, p, radius)
     np.testing.assert_allclose(maximise(L1Ball(r, p, radius), values), expected, atol=1e-5)
     listed = np.argsort(p == 0, axis=-1, kind="stable")[..., : max(2, states // 2)]
-    sparse = L1Ball(r, np.take_along_axis(p, listed, -1), radius, listed)
-    np.testing.assert_allclose(maximise(sparse, values), expected, atol=1e-5)
+    np.testing.assert_allclose(maximise(L1Ball(r, p, radius), values, listed), expected, atol=1e-5)
 
 
 @CASES

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from reference import assert_mean, induct, random_model
 
 import jaxpsrl as jp
+from jaxpsrl._compiler import backend, for_each_run, shared
 
 
 @pytest.mark.parametrize(
@@ -35,12 +36,14 @@ def test_a_long_dense_solve_is_close_to_float64():
     np.testing.assert_allclose(jp.solve(jp.make_mdp(p, r, horizon=100)).q, induct(p, r, 100)[0], rtol=1e-5)
 
 
-def test_products_keep_full_precision_on_a_gpu():
+def test_products_keep_full_precision_on_a_gpu(monkeypatch):
+    monkeypatch.setattr(backend, "device_bytes", lambda: 2**30)
     mdp = jp.make_mdp(*random_model(2, 64, 4), horizon=100)
-    program = jax.jit(jp.solve).trace(mdp).lower(lowering_platforms=("cuda",)).as_text()
-    products = [line for line in program.splitlines() if "dot_general" in line]
-    assert products
-    assert all("HIGHEST" in line for line in products)
+    for solve in jp.solve, lambda mdp: for_each_run(jp.solve, shared(mdp)):
+        program = jax.jit(lambda mdp, solve=solve: solve(mdp)).trace(mdp).lower(lowering_platforms=("cuda",)).as_text()
+        products = [line for line in program.splitlines() if "dot_general" in line]
+        assert products
+        assert all("HIGHEST" in line for line in products)
 
 
 @given(st.integers(0, 2**32), st.floats(-1e4, 1e4), st.floats(1e-2, 1e3))

@@ -1,39 +1,41 @@
 """Reusing a backup once the relative values stop changing, against backward induction in float64."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from compiled import jitted_in_runs
 from reference import induct, random_model
 
-from jaxpsrl.planning.backup import REUSE_ERROR, bellman, maximise, stages_of
+from jaxpsrl.planning.backup import TOLERANCE, maximise, stages_of
 from jaxpsrl.planning.choice import Ties
-from jaxpsrl.planning.dynamics import Dynamics
-from jaxpsrl.simulation.programs import CPU_OPTIONS, as_one_kernel
 
 STATES, HORIZON = 30, 200
 
-pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="Only a CPU compiles one kernel.")
 
-
-@jax.jit(compiler_options=CPU_OPTIONS)
+@jitted_in_runs
 def induction(p, r, spoilt):
     """Backups before the stage `spoilt` are wrong, so only reusing later ones gives the right answer."""
 
-    def whole():
-        exact = bellman(Dynamics.of(p[..., None]), r.T[..., None], HORIZON)
+    def backup(values, stage):
+        return r + p @ values + 1e3 * (stage.number < spoilt).astype(jnp.float32)
 
-        def backup(values, stage):
-            return exact(values, stage) + 1e3 * (stage.number < spoilt).astype(jnp.float32)
+    return maximise(backup, HORIZON, stages_of(HORIZON), jnp.zeros(STATES, jnp.float32), Ties(2), TOLERANCE)
 
-        return maximise(backup, stages_of(HORIZON), jnp.zeros((STATES, 1), jnp.float32), 2, Ties(), HORIZON)
 
-    return as_one_kernel(whole)
+def plans(p, r, spoilt):
+    found = induction(p, r, np.full(len(p), spoilt))
+    return np.float64(found.q).swapaxes(2, 3) + np.float64(found.levels)[..., None, None]
 
 
 def plan(p, r, spoilt):
-    found = induction(p, r, spoilt)
-    return np.float64(found.q)[..., 0].swapaxes(1, 2) + np.float64(found.levels)[..., None]
+    return plans(p[None], r[None], spoilt)[0]
+
+
+def test_a_run_reuses_the_same_backup_whatever_the_others_do():
+    p, r = (
+        np.float32(x) for x in zip(*(random_model(0, STATES, 2, successors=n) for n in (STATES, 5, 1)), strict=True)
+    )
+    np.testing.assert_array_equal(plans(p, r, 0)[0], plans(p[[0, 0, 0]], r[[0, 0, 0]], 0)[0])
 
 
 @pytest.mark.parametrize(("successors", "spoilt"), [(None, 150), (5, 100), (2, 0), (1, 0)])
@@ -41,7 +43,7 @@ def plan(p, r, spoilt):
 def test_q_is_right_to_the_stated_error_over_the_whole_episode(seed, successors, spoilt):
     p, r = map(np.float32, random_model(seed, STATES, 2, successors=successors))
     q, expected = plan(p, r, spoilt), induct(p, r, HORIZON)[0]
-    np.testing.assert_allclose(q, expected, atol=REUSE_ERROR, rtol=0)
+    np.testing.assert_allclose(q, expected, atol=TOLERANCE, rtol=0)
     chosen = induct(p, r, HORIZON, np.eye(2)[q.argmax(-1)])[1]
     np.testing.assert_allclose(chosen, expected[0].max(-1), rtol=1e-6)
 

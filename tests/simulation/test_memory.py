@@ -9,6 +9,8 @@ import pytest
 
 import jaxpsrl as jp
 from jaxpsrl import _machine
+from jaxpsrl._compiler import widths
+from jaxpsrl.simulation import chunks
 from jaxpsrl.simulation.simulate import Request
 from jaxpsrl.sweeps.cluster import Machine
 
@@ -44,7 +46,7 @@ class Hoarder(jp.agents.Agent):
         return jnp.zeros((1, 1), jnp.int32)
 
     def update(self, state, steps):
-        return state
+        return state + steps.rewards[0]
 
 
 def request(agent, problem):
@@ -79,11 +81,8 @@ def test_an_agent_that_moves_the_members_has_its_own_in_each_run():
 def test_a_large_state_narrows_the_chunk_or_is_refused(monkeypatch):
     monkeypatch.setattr(_machine, "memory", lambda: 2**32)
     arms = jp.envs.bernoulli_bandit([0.5])
-    assert request(Hoarder(2**24), arms).width == 4 < request(Hoarder(1), arms).width
+    heavy, light = (chunks.load(request(Hoarder(words), arms).job()) for words in (2**24 - 9, 1))
+    assert Machine().width(heavy, 1000) == widths.chunk_width(heavy, 1000) == 1
+    assert widths.chunk_width(light, 1000) >= 32
     with pytest.raises(ValueError, match=r"needs about \d+ GiB; this process may use 4\.0"):
-        request(Hoarder(2**30), arms)
-
-
-def test_a_sweep_narrows_its_chunks_as_simulate_does():
-    heavy = request(Hoarder(2**24), jp.envs.bernoulli_bandit([0.5]))
-    assert Machine().width(heavy, heavy.runs) == heavy.width == 4
+        request(Hoarder(2**30), arms).run(False)

@@ -8,8 +8,7 @@ from reference import assert_mean, assert_same_mean, random_model
 
 import jaxpsrl as jp
 from jaxpsrl.agents import PSRL, Greedy
-from jaxpsrl.simulation import loop, runner
-from jaxpsrl.simulation.programs import advance_in_groups, compiled
+from jaxpsrl.simulation import runner
 from jaxpsrl.simulation.simulate import default_record
 
 CHAIN, PRIOR = jp.envs.chain(5), jp.priors.dirichlet_normal(3, 2, 3)
@@ -73,13 +72,10 @@ def test_new_seeds_hyperparameters_and_lengths_do_not_compile_again(caplog):
         for agent in PSRL(prior), Greedy(prior, epsilon=value):
             jp.simulate(agent, prior, episodes=runs, runs=runs, seed=seed)
 
-    programs = compiled(loop.start, jax.default_backend()), advance_in_groups
     run(0, 1, 20)
-    before = [program._cache_size() for program in programs]
     with jax.log_compiles():
         run(2**40, 0.5, 300)
     assert "Compiling" not in caplog.text
-    assert [program._cache_size() for program in programs] == before
 
 
 def test_the_default_record_does_not_depend_on_the_length():

@@ -7,42 +7,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from compiled import in_runs, keys
 from reference import assert_mean, induct, random_model
 
 import jaxpsrl as jp
-from jaxpsrl._arrays import for_runs
-from jaxpsrl.agents.base import ChunkAgent
-from jaxpsrl.random._stream import run_stream
-from jaxpsrl.simulation.world import World, list_successors
+from jaxpsrl.models.lists import list_successors
+from jaxpsrl.simulation.world import World
 
 
 @dataclass(frozen=True)
 class Fixed(jp.agents.Agent):
-    plan: Any
+    choices: Any
 
     def init(self, task):
         return ()
 
     def policy(self, state, key):
-        return self.plan
+        # Each run must have a policy of its own, or it would be scored once for all.
+        return jnp.where(jax.random.uniform(key) < 2, self.choices, 0)
 
     def update(self, state, trajectory):
-        return state
-
-
-@dataclass(frozen=True)
-class FixedForMany(ChunkAgent):
-    """Keeps a policy of actions as actions, as the built-in agents do."""
-
-    actions: Any
-
-    def init(self, task):
-        return ()
-
-    def plan_runs(self, state, stream):
-        return jp.agents.Plan(jnp.broadcast_to(self.actions, self.actions.shape[:-1] + stream.runs), None)
-
-    def update_runs(self, state, trajectory, stream):
         return state
 
 
@@ -68,7 +52,7 @@ def test_regret_is_exact_and_reward_has_the_right_mean_in_every_layout(states, a
     mdp = jp.make_mdp(p, by_move, horizon, initial, reward_std=0.1)
     best = initial @ induct(p, r, horizon)[1]
     choices, mixed = rng.integers(actions, size=(horizon, states)), rng.dirichlet(np.ones(actions), (horizon, states))
-    for agent, weights in (FixedForMany(choices), np.eye(actions)[choices]), (Fixed(mixed), mixed):
+    for agent, weights in (Fixed(choices), np.eye(actions)[choices]), (Fixed(mixed), mixed):
         result = jp.simulate(agent, jp.stack([mdp]) if batch else mdp, episodes=200, runs=100).squeeze()
         value = initial @ induct(p, r, horizon, weights)[1]
         np.testing.assert_allclose(result.regret / result.episode, best - value, rtol=1e-5)
@@ -85,9 +69,9 @@ def test_steps_follow_the_model_and_impossible_ones_never_happen(sparse):
     p, r = random_model(2, 13, 2, successors=3)
     initial, runs = p[0, 0], 100_000
     mdp = jp.make_mdp(p, r, horizon=2, initial=initial, reward_std=2 * r)
-    world = World.of(for_runs(mdp, 1), list_successors(mdp) if sparse else None)
-    stream = jax.vmap(run_stream, (None, 0), -1)(jax.random.key(0), jnp.arange(runs))
-    steps = jax.tree.map(np.asarray, world.play(for_runs(jnp.tile(jnp.array([0.3, 0.7]), (2, 13, 1)), runs), stream))
+    world = jp.compiled(World.of)(mdp, list_successors(mdp) if sparse else None)
+    steps = in_runs(lambda key: world.play(jnp.tile(jnp.array([0.3, 0.7]), (2, 13, 1)), key), keys(runs))
+    steps = jax.tree.map(lambda x: np.asarray(x).T, steps)
     s, a, after = steps.states, steps.actions, steps.next_states
     np.testing.assert_array_equal(s[1], after[0])
     assert p[s, a, after].all()
@@ -108,17 +92,17 @@ def test_a_reward_that_depends_on_the_next_state_is_paid_that_way(bernoulli):
 
 def test_regret_summed_over_ten_million_episodes_stays_right():
     bandit = jp.make_mdp([[[1], [1]]], [[0.3, 0.2]], horizon=1)
-    result = jp.simulate(FixedForMany(np.array([[1]])), bandit, episodes=10**7, runs=1)
+    result = jp.simulate(Fixed(np.array([[1]])), bandit, episodes=10**7, runs=1)
     np.testing.assert_allclose(result.regret[0], 0.1 * result.episode, rtol=1e-6)
     np.testing.assert_allclose(result.reward[0], 0.2 * result.episode, rtol=1e-6)
 
 
 @pytest.mark.parametrize("plan", [np.full((3, 3), 2), np.full((3, 3), 0.5), np.full((3, 3, 2), 0.4)])
 def test_an_invalid_policy_stops_the_simulation(plan):
-    with pytest.raises(ValueError, match="policy is invalid in episode 1 of run"):
+    with pytest.raises(ValueError, match=r"Fixed\.policy is invalid in episode 1 of run"):
         jp.simulate(Fixed(plan), jp.envs.chain(3), episodes=5, runs=4)
 
 
 def test_a_policy_of_the_wrong_shape_is_refused():
-    with pytest.raises(ValueError, match=r"policy of Fixed has shape \(3,\)"):
+    with pytest.raises(ValueError, match=r"policy from Fixed\.policy has shape \(3,\)"):
         jp.simulate(Fixed(np.zeros(3, int)), jp.envs.chain(3), episodes=5, runs=4)

@@ -12,6 +12,7 @@ import xarray as xr
 
 import jaxpsrl as jp
 from jaxpsrl.simulation.identity import identity, reads_episodes
+from jaxpsrl.simulation.simulate import Request
 from jaxpsrl.sweeps import Study, cluster
 
 ARMS = jp.envs.bernoulli_bandit([0.25, 0.75])
@@ -59,9 +60,13 @@ def defined(*change):
     return scope
 
 
+def job(agent, problem):
+    return Request(agent, problem, 10, 1, 0, None, (), None, False).job()
+
+
 def prepared(*change):
     scope = defined(*change)
-    return scope["agent"].prepare(scope["problem"], 10), scope["problem"]
+    return job(scope["agent"], scope["problem"])
 
 
 def sweep(out, *change, **options):
@@ -89,16 +94,17 @@ def contents(folder):
     ids=str,
 )
 def test_any_change_to_what_is_computed_shows(change):
-    assert identity(*prepared(*change)) != identity(*prepared())
+    assert identity(prepared(*change)) != identity(prepared())
 
 
 def test_comments_names_and_the_process_do_not_show():
     code = "# moved down\n" + SOURCE.replace("score", "index").replace("bonus", "extra") + "unused = 1\n"
     code += "from jaxpsrl.simulation.identity import identity\n"
-    code += "print(identity(agent.prepare(problem, 10), problem), identity(jp.agents.PSRL(), problem))"
+    code += "from jaxpsrl.simulation.simulate import Request\n"
+    code += "for x in agent, jp.agents.PSRL():\n"
+    code += "    print(identity(Request(x, problem, 10, 1, 0, None, (), None, False).job()))"
     printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": "7"}, text=True)
-    agent, problem = prepared()
-    assert printed.split() == [identity(agent, problem), identity(jp.agents.PSRL(), problem)]
+    assert printed.split() == [identity(prepared()), identity(job(jp.agents.PSRL(), defined()["problem"]))]
 
 
 @pytest.mark.parametrize(
@@ -112,7 +118,7 @@ def test_comments_names_and_the_process_do_not_show():
     ids=["held", "at once", "after an update", "through the task"],
 )
 def test_the_length_is_read_if_it_can_reach_a_decision(change, reads):
-    assert reads_episodes(*prepared(*change)) == reads
+    assert reads_episodes(prepared(*change)) == reads
 
 
 @pytest.mark.parametrize("name", ["PSRL", "UCRL2", "UCBVI", "OptimisticQLearning", "KLUCB", "IDS", "BAMCP"])
@@ -120,7 +126,7 @@ def test_which_built_in_agents_read_the_length(name):
     agent = getattr(jp.agents, name)().prepare(ARMS, 10)
     log = jp.Trajectory(*jnp.zeros((4, 1, 1), int))
     for player in agent, jp.agents.WarmStart(agent, log):
-        assert reads_episodes(player, ARMS) == (name == "BAMCP")
+        assert reads_episodes(job(player, ARMS)) == (name == "BAMCP")
 
 
 @pytest.mark.parametrize("more", [{}, {"episodes": 20}, {"runs": 100}], ids=str)

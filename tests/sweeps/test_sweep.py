@@ -13,11 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxpsrl as jp
+from jaxpsrl._compiler import widths
 from jaxpsrl.agents import PSRL, Greedy
-from jaxpsrl.simulation import chunks, runner
+from jaxpsrl.simulation import runner
 
 CHAIN = jp.envs.chain(3)
-WIDTH = chunks.chunk_width(PSRL(), CHAIN.sizes, 10**4)
+WIDTH = widths.chunk_width(widths.Load.least(CHAIN.sizes, None), 10**4)
 RUNS = WIDTH + 30
 
 
@@ -114,7 +115,7 @@ def test_a_job_of_few_runs_is_played_again_when_it_outgrows_its_narrow_program(t
 
 def test_the_stored_width_stands_where_another_would_be_chosen(tmp_path, played, monkeypatch):
     sweep(tmp_path, runs=WIDTH)
-    monkeypatch.setattr(chunks, "chunk_width", lambda *_: 8)
+    monkeypatch.setattr(widths, "chunk_width", lambda *_: 8)
     sweep(tmp_path)
     assert played == [(0, WIDTH, 0, 40), (WIDTH, RUNS, 0, 40)]
 

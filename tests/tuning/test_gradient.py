@@ -12,7 +12,7 @@ from scipy import special, stats
 
 import jaxpsrl as jp
 from jaxpsrl import agents, priors
-from jaxpsrl.tuning.scores import digamma
+from jaxpsrl.random._scores import digamma
 
 KEY = jax.random.key(0)
 BANDIT = jp.envs.gaussian_bandit([1.0, 0.0])

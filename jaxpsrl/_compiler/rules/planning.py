@@ -1,0 +1,116 @@
+"""The planners' own forms: ties, following a policy, and the best row of a confidence set."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpsrl._compiler.graph import Op
+from jaxpsrl._compiler.rules.indexing import position_of, rows, take, write
+from jaxpsrl._compiler.rules.products import expect, has_matrix, matrix_of, padded
+from jaxpsrl._compiler.rules.reductions import combine
+from jaxpsrl._compiler.scopes import settle
+from jaxpsrl._compiler.values import Lists, Value, iota
+from jaxpsrl._compiler.walk import call, rule, runs_of
+
+ROW_STATES = 64  # from here on, the sum along one row of a table vectorises
+FEW_COLUMNS = 12  # beyond this, LLVM stops vectorising the dual
+BLOCK = 4  # next states filled in one pass
+
+
+@rule("first_in_order")
+def _first_in_order(op: Op, tied: Value, priority: Value) -> Value:
+    return call(_greatest_priority, tied, priority)
+
+
+def _greatest_priority(tied: Array, priority: Array) -> Array:
+    """The action rides in the low bits, so one maximum both picks it and names it."""
+    mask = 2 ** (len(tied) - 1).bit_length() - 1
+    actions = lax.broadcasted_iota(jnp.int32, tied.shape, 0)
+    best = jnp.where(tied, (priority >> 1).astype(jnp.int32) & ~mask | actions, -1).max(0)
+    return (best & mask) | (best >> 31)
+
+
+@rule("follow")
+def _follow(op: Op, rewards: Value, table: Value, actions: Value, values: Value) -> Value:
+    """Runs side by side need every action's row of the table. A single run reads only the rows that it plays."""
+    if runs_of([rewards, table, actions, values]) > 1 or op.shape[0] < ROW_STATES or not has_matrix(table):
+        return call(_chosen, rewards, expect(table, values), actions)
+    pairs = position_of(rewards.shape, [actions, iota(op.shape, 0)])
+    future = settle((rows(matrix_of(table), pairs.stored()[:, 0]) * padded(values.stored()[:, 0])).sum(1))
+    return call(lax.add, take(rewards, pairs), Value.of(future[:, None]))
+
+
+def _chosen(rewards: Array, future: Array, actions: Array) -> Array:
+    """By arithmetic, because a comparison can compile to a branch for each entry."""
+    one_hot = 1 - jnp.minimum(abs(actions - lax.broadcasted_iota(jnp.int32, rewards.shape, 0)), 1)
+    return (one_hot.astype(jnp.float32) * (future.T + rewards)).sum(0)
+
+
+@rule("best_share")
+def _best_share(op: Op, limits: Value, mass: Value, values: Value) -> Value | None:
+    """No sort. A short row's best share comes from the dual, and a long one is filled in an order found by counting."""
+    if len(limits.shape) != 3:
+        return None
+    if isinstance(limits.form, Lists):
+        limits, columns = limits.form.weights, take(values, limits.form.successors)
+    elif limits.shape[2] <= FEW_COLUMNS:
+        columns = values.reshaped((1, 1, *values.shape))
+    else:
+        return _fill_in_order(limits, mass, values)
+    return call(_least_bound if limits.shape[2] <= FEW_COLUMNS else _least_bound_in_turn, limits, mass, columns)
+
+
+def _least_bound(limits: Array, mass: Array, columns: Array) -> Array:
+    """By duality the share is the least of mass t + Σ limits max(V - t, 0) over t, reached at one of the values."""
+    count = limits.shape[2]
+
+    def bound(k: int) -> Array:
+        t = columns[:, :, k]
+        terms = [limits[:, :, j] * jnp.maximum(columns[:, :, j] - t, 0) for j in range(count) if j != k]
+        return combine(jnp.add, [mass * t, *terms])
+
+    if count <= 2:
+        return combine(jnp.minimum, [bound(k) for k in range(count)])
+    above = jnp.maximum(columns[:, :, None] - columns[:, :, :, None], 0)
+    return (mass[..., None] * columns + (limits[:, :, None] * above).sum(-1)).min(-1)
+
+
+def _least_bound_in_turn(limits: Array, mass: Array, columns: Array) -> Array:
+    def least(best: Array, t: Array) -> tuple[Array, None]:
+        return jnp.minimum(best, mass * t + (limits * jnp.maximum(columns - t[..., None], 0)).sum(-1)), None
+
+    return lax.scan(least, jnp.zeros_like(mass), jnp.moveaxis(columns, 2, 0))[0]
+
+
+def _fill_in_order(limits: Value, mass: Value, values: Value) -> Value:
+    """Fill the limits from the best state down. The mass that is left after a state loses the gap to the next one."""
+    states, runs = values.shape[0], runs_of([limits, mass, values])
+    table = limits.laid_out("by state", lambda: limits.transposed([2, 0, 1]).stored().reshape(states, -1, limits.runs))
+    places = iota((states,), 0)
+    order = write(places, call(_ranks, values), places, None, "scatter").stored(runs)
+    order = settle(jnp.concatenate([order, jnp.broadcast_to(order[-1], (1 + -states % BLOCK, runs))]))
+    gaps = settle(jnp.diff(take(values, Value.of(order)).stored(runs), axis=0))
+    pairs, flat = jnp.arange(table.shape[1], dtype=jnp.int32)[:, None], settle(table.ravel())
+
+    def limits_of(state: Array) -> Array:
+        if runs == 1:
+            return rows(table, state[0])
+        return rows(flat, (state * len(pairs) + pairs) * limits.runs + np.arange(limits.runs, dtype=np.int32))
+
+    def fill(carry: tuple[Array, Array], block: tuple[Array, ...]) -> tuple[tuple[Array, Array], None]:
+        total, left = carry
+        for state, gap in zip(*block, strict=True):
+            left -= limits_of(state)
+            total += jnp.where(left < 0, 0, left) * gap
+        return (total, left), None
+
+    left, blocks = mass.stored(runs).reshape(-1, runs), tuple(x.reshape(-1, BLOCK, runs) for x in (order[:-1], gaps))
+    total = lax.scan(fill, (jnp.zeros_like(left), left), blocks)[0][0]
+    return Value.of(settle(total.reshape(*mass.shape, runs)))
+
+
+def _ranks(values: Array) -> Array:
+    """From the greatest to the least. None is above 0, and floats from 0 up are in the order of their bits."""
+    depth, position = lax.bitcast_convert_type(abs(values), jnp.int32), lax.iota(jnp.int32, len(values))
+    earlier = (position[None] - position[:, None]) >> 31
+    return -((depth[None] - depth[:, None] + earlier) >> 31).sum(1, dtype=jnp.int32)

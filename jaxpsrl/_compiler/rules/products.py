@@ -1,0 +1,145 @@
+"""Products, above all P·V: the mean of the values over the next state, for a dense table or for lists."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpsrl._compiler import scopes
+from jaxpsrl._compiler.graph import Op
+from jaxpsrl._compiler.rules.indexing import position_of, rows, take, write
+from jaxpsrl._compiler.rules.reductions import UNROLLED_SUM, combine, fold
+from jaxpsrl._compiler.scopes import settle
+from jaxpsrl._compiler.values import Lists, Value, by_entry, iota
+from jaxpsrl._compiler.walk import call, rule, runs_of, walk
+
+MATRIX_STATES = 24  # from here on, outside a kernel, a table that all runs share is faster as a matrix product
+GATHER_COST = 12  # for one run, a listed next state costs as much as so many entries of a matrix
+VECTOR = 8  # floats in a vector register
+MOST_PRODUCTS = 2**22  # that may be held at once for a sum
+
+
+@rule("from_lists")
+def _from_lists(op: Op, weights: Value, successors: Value) -> Value:
+    """The dense table is built only if something that has no use for lists reads it."""
+    lists = Lists(weights, successors)
+    return Value.later(lambda: _dense(lists, op.shape).array(), op.shape, weights.dtype, runs_of(lists), lists)
+
+
+def _dense(lists: Lists, shape: tuple[int, ...]) -> Value:
+    pairs = [iota(lists.weights.shape, axis) for axis in range(len(shape) - 1)]
+    zeros = Value.constant(np.zeros((), lists.weights.dtype)).reshaped(shape)
+    return write(zeros, position_of(shape, [*pairs, lists.successors]), lists.weights, None, "scatter-add")
+
+
+@rule("by_rows")
+def _by_rows(op: Op, table: Value, values: Value, *others: Value) -> list[Value]:
+    if not isinstance(table.form, Lists):
+        return walk(op.bodies[0], [table, values, *others])  # type: ignore[return-value]
+    weights, successors = table.form
+    return jax.tree.leaves(call(op.params["function"], weights, take(values, successors), *others))
+
+
+@rule("dot_general")
+def _dot(op: Op, left: Value, right: Value) -> Value | None:
+    (summed, right_summed), (batch, right_batch) = op.params["dimension_numbers"]
+    if not left.dtype == right.dtype == op.outputs[0].dtype or left.dtype not in (np.float32, np.float64, np.int32):
+        return None
+    if len(left.shape) > 1 == len(right.shape) and list(summed) == [len(left.shape) - 1] and left.dtype == np.float32:
+        return expect(left, right)
+    sums = [left.shape[axis] for axis in summed]
+    if (
+        math.prod(op.shape) * math.prod(sums) * runs_of([left, right]) > MOST_PRODUCTS
+        and math.prod(sums) > UNROLLED_SUM
+    ):
+        return None
+    shape, count = (*sums, *op.shape), len(sums) + len(batch)
+    free = count + len(left.shape) - len(summed) - len(batch)
+
+    def aligned(x: Value, first: list[int], start: int) -> Value:
+        order = first + [axis for axis in range(len(x.shape)) if axis not in first]
+        return x.transposed(order).with_axes(shape, [*range(count), *range(start, start + len(order) - count)])
+
+    total = by_entry(
+        lax.mul, aligned(left, [*summed, *batch], count), aligned(right, [*right_summed, *right_batch], free)
+    )
+    for _ in sums:
+        total = fold("sum", total, 0)
+    return total
+
+
+def expect(table: Value, values: Value) -> Value:
+    """`table @ values`. For a table (S, A, S') it is computed with the actions first, so that each is one long row."""
+    order = _actions_first(table)
+    shape, states, target = [table.shape[axis] for axis in order], table.shape[-1], scopes.current().target
+    if runs_of([table, values]) == 1 and table.form is None and not _is_reused(table):
+        return Value.of(settle(_matmul(table.stored()[..., 0], values.stored()[:, 0]))[..., None])
+    if runs_of([table, values]) == 1 and has_matrix(table):
+        product = _matmul(matrix_of(table), padded(values.stored()[:, 0]))[:, None]
+    elif isinstance(table.form, Lists) and table.form.successors.runs == 1:
+        weights, successors = table.laid_out("lists", lambda: [_columns_first(x, order) for x in table.form])  # type: ignore[union-attr]
+        by_state = values.stored()
+        product = combine(
+            lax.add, [p * rows(by_state, after[:, 0]) for p, after in zip(weights, successors, strict=True)]
+        )
+    elif isinstance(table.form, Lists):
+        return fold("sum", by_entry(lax.mul, table.form.weights, take(values, table.form.successors)), len(order))
+    elif table.runs == 1 and states >= MATRIX_STATES and target != "kernel":  # inside one it would be a scalar loop
+        product = _matmul(matrix_of(table)[:, :states], values.stored())
+    else:
+        table.expression.store_if(1)
+        return fold("sum", by_entry(lax.mul, table, values.with_axes(table.shape, [len(order)])), len(order))
+    return Value.of(settle(settle(product).reshape(*shape, product.shape[-1]))).transposed(order)
+
+
+def has_matrix(table: Value) -> bool:
+    """Whether one run's table is dense enough for a matrix product, and worth laying out for one."""
+    if not isinstance(table.form, Lists):
+        return True
+    return _is_reused(table) and table.shape[-1] < GATHER_COST * table.form.weights.shape[-1]
+
+
+def _is_reused(table: Value) -> bool:
+    return scopes.home([table.scope]) is not scopes.current()
+
+
+def matrix_of(table: Value) -> Array:
+    """A table that all runs share, with a row for each action and state, padded to whole vectors."""
+
+    def build() -> Array:
+        order = [*_actions_first(table), len(table.shape) - 1]
+        if isinstance(table.form, Lists):
+            lists = Lists(*(x.transposed(order) for x in table.form))
+            by_action = _dense(lists, (*lists.weights.shape[:-1], table.shape[-1] + -table.shape[-1] % VECTOR)).stored()
+            return settle(by_action.reshape(-1, by_action.shape[-2]))
+        by_action = padded(table.transposed(order).array()[..., 0])
+        return settle(by_action.reshape(-1, by_action.shape[-1]))
+
+    return table.laid_out("matrix", build)
+
+
+def padded(x: Array) -> Array:
+    """A product would take the ragged end of each row one entry at a time."""
+    if x.shape[-1] % VECTOR:
+        zeros = jnp.zeros((*x.shape[:-1], x.shape[-1] + -x.shape[-1] % VECTOR), x.dtype)
+        x = lax.dynamic_update_slice(settle(zeros), x, (0,) * x.ndim)
+    return settle(x)
+
+
+def _actions_first(table: Value) -> list[int]:
+    return [1, 0] if len(table.shape) == 3 else list(range(len(table.shape) - 1))
+
+
+def _columns_first(x: Value, order: list[int]) -> Array:
+    """From (S, A, K) to (K, A * S, runs)."""
+    return settle(x.transposed([len(order), *order]).stored().reshape(x.shape[-1], -1, x.runs))
+
+
+def _matmul(left: Array, right: Array) -> Array:
+    # A GPU rounds to TF32 unless asked not to. A CPU never does, and asking can make it 14 times slower.
+    product: Callable[[Array, Array], Array] = functools.partial(jnp.matmul, precision="highest")
+    return (product if scopes.current().target == "device" else jnp.matmul)(left, right)

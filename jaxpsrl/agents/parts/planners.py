@@ -1,0 +1,126 @@
+"""From an agent's own backup to its plan. Rewards here are on the unit scale.
+
+A backup is a function `backup(values, stage)` from V_{h+1} (S,) to Q_h (S, A). Both are less `stage.level`, which keeps
+float32's digits, and matters only where values are compared with a fixed number: see `Stage.ceiling`. Whatever does
+not depend on the values or the stage is computed once, wherever it is written.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxpsrl import _checks
+from jaxpsrl._compiler import compiled, continuous
+from jaxpsrl._precision import in_float32
+from jaxpsrl.agents.parts.base import Plan
+from jaxpsrl.agents.parts.experience import Experience
+from jaxpsrl.agents.parts.task import Task
+from jaxpsrl.planning.backup import TOLERANCE, Backup, Stage, maximise, soften, stages_of
+from jaxpsrl.planning.choice import Ties
+from jaxpsrl.planning.confidence import Sets
+
+HALVINGS = 13
+
+
+def greedy_plan(task: Task, backup: Backup, key: Array, cap: float = math.inf, logits: Array | None = None) -> Plan:
+    """Backward induction with V = min(cap, max Q). Ties are broken uniformly, or by any `logits` (S, A) of the rewards."""
+
+    def capped(values: Array, stage: Stage) -> Array:
+        return backup(values if cap == math.inf else jnp.minimum(values, cap - stage.level), stage)
+
+    @compiled
+    def plan() -> Plan:
+        ties, last = Ties.of(key, task.actions, (task.states,), logits), jnp.zeros(task.states, jnp.float32)
+        best = maximise(_checked(task, capped), task.horizon, stages_of(task.horizon), last, ties)
+        return _plan(task, best.policy, jnp.minimum(best.values, cap))
+
+    return plan()
+
+
+def soft_plan(task: Task, backup: Backup, temperature: Array) -> Plan:
+    """Backward induction with V = τ logsumexp(Q / τ), and the Boltzmann policy."""
+
+    @compiled
+    def plan() -> Plan:
+        values, policy = soften(_checked(task, backup), task.horizon, task.states, temperature)
+        return _plan(task, policy, values)
+
+    return plan()
+
+
+def optimistic_plan(seen: Experience, confidence_sets: Callable[[Experience], Any], key: Array) -> Plan:
+    """Extended value iteration: the policy that is best over all policies and all MDPs in the confidence sets."""
+    task = seen.task
+
+    @compiled
+    def plan() -> Plan:
+        fixed = None if task.sizes.stage_dependent else in_float32(confidence_sets(seen))
+
+        def backup(values: Array, stage: Stage) -> Array:
+            sets = in_float32(confidence_sets(seen.at(stage))) if fixed is None else fixed
+            if _ignores_level(sets):
+                return sets.rewards + sets.best_mean(values)
+            return sets.maximise(values + stage.level) - stage.level
+
+        # A reward of up to 1 and a deficit can cancel, and then their rounding is not that of their sum.
+        ties, last = Ties.of(key, task.actions, (task.states,)).replace(size=1.0), jnp.zeros(task.states, jnp.float32)
+        tolerance, stages = TOLERANCE if _ignores_level(fixed) else None, stages_of(task.horizon)
+        best = maximise(_checked(task, backup), task.horizon, stages, last, ties, tolerance, level_by=jnp.max)
+        return _plan(task, best.policy, best.values)
+
+    return plan()
+
+
+def best_action(scores: Array, key: Array) -> Array:
+    """A uniform choice among the actions with the greatest of the scores (A,), or -1 if any is NaN."""
+    return Ties.of(key, len(scores)).choose(scores, scores.max(), jnp.int32(0))
+
+
+def pull_best(task: Task, index: Array, key: Array) -> Plan:
+    """On a bandit, the arm with the greatest index. That is also the value that the agent imagines."""
+    index = index.reshape(task.actions)
+    return Plan(best_action(index, key).reshape(1, 1), task.total_from_unit(index.max()))
+
+
+def minimise(function: Callable[[Array], Array], low: float, high: float) -> Array:
+    """Where a function of one number stops falling, by bisection on its slope.
+
+    Interpolating the last two slopes makes the result continuous in the function, so regret keeps its gradient.
+    """
+
+    def halve(carry: tuple[Array, Array, Array], step: Array) -> tuple[tuple[Array, Array, Array], None]:
+        x, slope_below, slope_above = carry
+        slope = jax.jvp(function, (x + step,), (jnp.float32(1),))[1]
+        falls = slope < 0
+        return (x + falls * step, jnp.where(falls, slope, slope_below), jnp.where(falls, slope_above, slope)), None
+
+    @compiled
+    @continuous
+    def search() -> Array:
+        steps = jnp.array([(high - low) / 2**i for i in range(1, HALVINGS + 1)], jnp.float32)
+        (x, below, above), _ = lax.scan(halve, (jnp.float32(low), jnp.float32(-1), jnp.float32(1)), steps)
+        return x + steps[-1] * below / (below - above)
+
+    return search()
+
+
+def _ignores_level(sets: Any) -> bool:
+    """Any other `maximise` may cap the values."""
+    return getattr(type(sets), "maximise", None) is Sets.maximise
+
+
+def _checked(task: Task, backup: Backup) -> Backup:
+    def checked(values: Array, stage: Stage) -> Array:
+        q = backup(values, stage)
+        _checks.shape("The backup's Q", q, (task.states, task.actions), "Return a value for each state and action.")
+        return q.astype(jnp.float32)
+
+    return checked
+
+
+def _plan(task: Task, policy: Array, values: Array) -> Plan:
+    return Plan(policy, task.total_from_unit((task.initial * values).sum()))
