@@ -31,6 +31,7 @@ class Expression:
         by_entry: whether each entry follows from the same entry of the operands.
         apart: whether XLA handles it badly as a part of a larger pass.
         known: whether it follows from constants alone.
+        second_name: whether it is the memory of another array, in a new shape.
     """
 
     shape: tuple[int, ...]
@@ -42,6 +43,7 @@ class Expression:
     by_entry: bool = False
     apart: bool = False
     known: bool = False
+    second_name: bool = False
     layouts: dict[Any, Any] = field(default_factory=dict)
 
     @property
@@ -55,6 +57,7 @@ class Expression:
         if self.array is not None:
             return self.array
         function, leaves = self.opened()
+        self._guard_against_overwriting(leaves, is_flat=False)
         return function(*(leaf.emit() for leaf in leaves))
 
     def store(self) -> Array:
@@ -62,7 +65,9 @@ class Expression:
         if self.array is None:
             with self.scope.entered():
                 function, leaves = self.opened()
-                if self._is_faster_flat(leaves):
+                is_flat = self._is_faster_flat(leaves)
+                self._guard_against_overwriting(leaves, is_flat)
+                if is_flat:
                     flat = [_flattened(leaf, self.shape) for leaf in leaves]
                     self.array = settle(settle(function(*flat)).reshape(self.shape))
                 else:
@@ -111,7 +116,18 @@ class Expression:
         shape = tuple(shape_of(self.shape))
         build = view if math.prod(shape) > 1 else lambda x: view(x).reshape(())
         work = self.work or frozenset([object()] if moves and not self.known else [])
-        return Expression(_compact(shape), scopes.home([self.scope]), None, build, [self], work, known=self.known)
+        second_name = not work and not self.known and math.prod(shape) == self.size
+        scope = scopes.home([self.scope])
+        return Expression(_compact(shape), scope, None, build, [self], work, known=self.known, second_name=second_name)
+
+    def _guard_against_overwriting(self, leaves: Sequence["Expression"], is_flat: bool) -> None:
+        """XLA may write a pass over an operand that it reads in order, and miss that it reads the same memory out of
+        order under another name. So a pass that reads a second name, as a flat one does, rearranges nothing itself."""
+        renamed = (leaf.second_name and leaf.array is not None and leaf.shape == self.shape for leaf in leaves)
+        if self.by_entry and self.size > 1 and (is_flat or any(renamed)):
+            for leaf in leaves:
+                if not leaf.known and (leaf.shape == () or not is_flat):
+                    leaf.store()
 
     def _is_faster_flat(self, leaves: Sequence["Expression"]) -> bool:
         """A short last axis spoils the vectorisation of a pass."""
@@ -235,7 +251,9 @@ class Value:
             return replace(self, shape=tuple(shape), form=None)
         if [self.shape[axis] for axis in old] != [shape[axis] for axis in new]:
             # A reshape inside a pass would divide to find every index.
-            return Value.of(settle(self.stored().reshape(*shape, self.runs)))
+            renamed = Value.of(settle(self.stored().reshape(*shape, self.runs)))
+            renamed.expression.second_name = True
+            return renamed
 
         def shape_of(own: tuple[int, ...]) -> tuple[int, ...]:
             lengths = {to: own[axis] for axis, to in zip(old, new, strict=True)}

@@ -194,11 +194,35 @@ def test_each_kind_of_operation(group, runs, form, monkeypatch):
 def test_long_axes(length, runs):
     def long(x, _):
         plain = jnp.nan_to_num(x, posinf=0, neginf=0)
-        return x.max(1), x.min(1), x[0].max(), x.argmax(1), plain.sum(1), plain.T.sum(0), plain.max(), plain @ plain[0]
+        return x.argmax(1), plain.sum(1), plain.T.sum(0), plain.max(), plain @ plain[0]
 
     x, i = batch(runs, shape=(2, length))
     x[0, 1, 5], x[-1, 0, 7] = -np.nan, np.inf
     assert_like_vmap(in_a_loop(long), x, i)
+    # XLA's own maximum of a long row can lose a NaN, so NumPy is the reference.
+    greatest, least = in_runs(in_a_loop(lambda x, _: (x.max(1), x.min(1))), x, i)
+    np.testing.assert_array_equal(greatest[:, 0], x.max(2))
+    np.testing.assert_array_equal(least[:, 0], x.min(2))
+
+
+REREADS = [
+    lambda y, i: y - y[2, 3],
+    lambda y, i: y.reshape(5, 4) + y.T,
+    lambda y, i: y.reshape(5, 4) * y[0, 0],
+    lambda y, i: y.reshape(20) + y[i[0], i[1]],
+    lambda y, i: lax.optimization_barrier(y[:, None]) + y.T.reshape(4, 1, 5)[::-1] - y[1, 1],
+]
+
+
+@pytest.mark.parametrize("reread", REREADS)
+@pytest.mark.parametrize("runs", [1, 5])
+def test_a_pass_does_not_overwrite_what_it_has_yet_to_read(reread, runs):
+    def function(x, i):
+        first = reread(jnp.exp(x), i)
+        return jnp.tile(first, 3), jnp.tile(first * first, 2)  # large outputs, whose memory XLA uses meanwhile
+
+    assert_like_vmap(function, *batch(runs))
+    assert_like_vmap(in_a_loop(function), *batch(runs))
 
 
 STEPS = [
