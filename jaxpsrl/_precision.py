@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +10,8 @@ from jax import Array
 from jaxpsrl._compiler import continuous
 from jaxpsrl._record import Record
 
-T = TypeVar("T")
 
-
-def in_float32(tree: T) -> T:
+def in_float32[T](tree: T) -> T:
     """With jax_enable_x64, what a user's code computes may be float64. The package's own arithmetic never is."""
     return jax.tree.map(lambda x: x.astype(jnp.float32) if getattr(x, "dtype", None) == jnp.float64 else x, tree)
 
@@ -27,15 +24,15 @@ class Sum(Record):
     excess: Array
 
     @classmethod
-    def zeros(cls, shape: Sequence[int] = ()) -> "Sum":
+    def zeros(cls, shape: Sequence[int] = ()) -> Sum:
         return cls.of(jnp.zeros(shape, jnp.float32))
 
     @classmethod
-    def of(cls, value: Array) -> "Sum":
+    def of(cls, value: Array) -> Sum:
         return cls(value, jnp.zeros_like(value))
 
     @continuous
-    def add(self, term: Array) -> "Sum":
+    def add(self, term: Array) -> Sum:
         owed = term - self.excess
         # Paying back the excess must not make a total of regrets fall, even in its last bit.
         value = jnp.where(term >= 0, jnp.maximum(self.value + owed, self.value), self.value + owed)

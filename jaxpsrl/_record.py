@@ -3,11 +3,9 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import jax
-
-T = TypeVar("T")
 
 STATIC = {"static": True}
 """Field metadata for what shapes the compiled program. Strings and functions are static without it."""
@@ -64,7 +62,7 @@ def by_path(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> dict[str
     return {_path(keys): leaf for keys, leaf in jax.tree.leaves_with_path(tree, is_leaf)}
 
 
-def with_leaves(tree: T, new: Mapping[str, Any]) -> T:
+def with_leaves[T](tree: T, new: Mapping[str, Any]) -> T:
     return jax.tree.map_with_path(lambda keys, leaf: new.get(_path(keys), leaf), tree)
 
 

@@ -8,18 +8,16 @@ import signal
 import sys
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import jax
 import typer
 from typer import Argument, Option
+lazy from distributed import Client
 
 from jaxpsrl.sweeps import config, imports, releases, tasks
 from jaxpsrl.sweeps import report as reports
 from jaxpsrl.sweeps.catalogue import Catalogue
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 app = typer.Typer(
     help="Run and report sweeps of Bayesian reinforcement learning agents.",
@@ -125,10 +123,8 @@ def _use_compilation_cache() -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-def _client(scheduler: str | None, modules: list[ModuleType]) -> "contextlib.AbstractContextManager[Client | None]":
+def _client(scheduler: str | None, modules: list[ModuleType]) -> contextlib.AbstractContextManager[Client | None]:
     if scheduler is None:
         return contextlib.nullcontext()
-    from distributed import Client
-
     imports.send_to_workers(modules)
     return Client(scheduler)

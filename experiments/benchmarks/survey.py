@@ -2,7 +2,7 @@
 
     python experiments/benchmarks/survey.py [PART ...] [--via simulate|sweep|command] [--only PATTERN]
 
-The parts are sizes, agents, bandits, functions, interfaces, scaling and phases. Each line is a fresh process on all
+The parts are sizes, agents, bandits, functions, interfaces and scaling. Each line is a fresh process on all
 cores: its first call, which compiles; its warm rate; and its peak memory, JAX's own included.
 """
 
@@ -21,7 +21,6 @@ from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
-import phases
 
 import jaxpsrl as jp
 
@@ -217,8 +216,8 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--via", choices=["simulate", "sweep", "command"], help="the interface for every simulation")
     parser.add_argument("--only", default="", metavar="PATTERN", help="just the lines whose name matches")
-    arguments, every = parser.parse_args(), [*PARTS, "phases"]
-    if unknown := set(arguments.parts) - set(every):
-        parser.error(f"choose parts from {', '.join(every)}, not {min(unknown)}")
-    for part in arguments.parts or every:
-        phases.report(arguments.only) if part == "phases" else survey(part, arguments.via, arguments.only)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"choose parts from {', '.join(PARTS)}, not {min(unknown)}")
+    for part in arguments.parts or PARTS:
+        survey(part, arguments.via, arguments.only)

@@ -30,7 +30,7 @@ class Op:
     inputs: list[Node]
     outputs: list[Node]
     equation: JaxprEqn
-    bodies: list["Graph"]
+    bodies: list[Graph]
 
     @property
     def params(self) -> dict[str, Any]:
@@ -70,7 +70,7 @@ def scan_counts(
     return sum(x.shape == y.shape for x, y in zip(inputs, body_inputs, strict=True)) - carried, carried
 
 
-_graphs: "weakref.WeakKeyDictionary[Any, dict[bool, Graph]]" = weakref.WeakKeyDictionary()
+_graphs: weakref.WeakKeyDictionary[Any, dict[bool, Graph]] = weakref.WeakKeyDictionary()
 
 
 def graph_of(closed: Any, for_derivatives: bool = False) -> Graph:
@@ -101,7 +101,8 @@ def _inline(jaxpr: Any, consts: Sequence[Any], inputs: list[Node], graph: Graph,
     nodes |= {v: Node(v.aval.shape, v.aval.dtype, x) for v, x in zip(jaxpr.constvars, consts, strict=True)}
 
     def read(v: Any) -> Node:
-        return Node(v.aval.shape, v.aval.dtype, np.asarray(v.val, v.aval.dtype)) if isinstance(v, Literal) else nodes[v]
+        aval = v.aval
+        return Node(aval.shape, aval.dtype, np.asarray(v.val, aval.dtype)) if isinstance(v, Literal) else nodes[v]
 
     for equation in jaxpr.eqns:
         primitive, params, operands = equation.primitive.name, equation.params, [read(v) for v in equation.invars]

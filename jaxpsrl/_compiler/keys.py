@@ -87,7 +87,7 @@ GENERATOR = define_prng_impl(
     name="jaxpsrl",
     tag="mix",
 )
-KEY_TYPE = jax.eval_shape(lambda: jax.random.key(0, impl=GENERATOR)).dtype  # type: ignore[arg-type]
+KEY_TYPE = jax.eval_shape(lambda: jax.random.key(0, impl=GENERATOR)).dtype
 
 
 def is_key(x: object) -> bool:

@@ -5,7 +5,7 @@ The plain function is always their meaning: it is what runs under `jit`, `vmap` 
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,14 +13,11 @@ from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, Primitive, jaxpr_as_fun
 from jax.interpreters import ad, batching, mlir
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 named_p = Primitive("named")
 named_p.multiple_results = True
 
 
-def named(name: str, through_vmap: bool = False) -> Callable[[Callable[P, T]], Callable[P, T]]:
+def named[**P, T](name: str, through_vmap: bool = False) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """A rule expects the shapes that it was written for, so by default `vmap` takes the name off."""
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
@@ -33,7 +30,7 @@ def named(name: str, through_vmap: bool = False) -> Callable[[Callable[P, T]], C
     return decorate
 
 
-def _bind(name: str, through_vmap: bool, function: Callable[..., T], args: Sequence[Any]) -> T:
+def _bind[T](name: str, through_vmap: bool, function: Callable[..., T], args: Sequence[Any]) -> T:
     body, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
     inputs = jax.tree.leaves(args)
     if any(isinstance(x, jax.core.Tracer) for x in body.consts):  # what it closes over must be an input too

@@ -4,16 +4,13 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar, ParamSpec, TypeVar
+from typing import Any, ClassVar
 
 import jax
 
 from jaxpsrl._compiler import backend, scopes
 from jaxpsrl._compiler.runs import for_each_run, shared
 from jaxpsrl._compiler.traced import Traced
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 MOST_PROGRAMS = 96  # each holds a few hundred memory mappings, and Linux allows a process 65,530
 
@@ -24,7 +21,7 @@ with jax.core.eval_context():
 class Program:
     """`jax.jit`, with this backend's options. When the process holds too many programs, it lets go of all."""
 
-    _jitted: ClassVar[dict[tuple["Program", bool], Any]] = {}
+    _jitted: ClassVar[dict[tuple[Program, bool], Any]] = {}
     _count: ClassVar[int] = 0
 
     def __init__(self, function: Callable[..., Any], *static: str) -> None:
@@ -52,7 +49,7 @@ def is_tracing() -> bool:
     return not isinstance(scopes.current_trace(), _UNTRACED)
 
 
-def compiled(function: Callable[P, T]) -> Callable[P, T]:
+def compiled[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Called by hand, a function of arrays runs compiled, in the form that `simulate` gives it for one run.
 
     It is traced at each call, so unlike `jax.jit` it notices a changed global. Inside any JAX transformation it is
@@ -75,7 +72,7 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
-def compiled_once(function: Callable[P, T]) -> Callable[P, T]:
+def compiled_once[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """`compiled`, for a function that calls no code of a user's, and so need not be traced again.
 
     Its keyword-only arguments are static.
@@ -99,7 +96,7 @@ def compiled_once(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
-def _one_run(function: Callable[..., T], *args: Any) -> T:
+def _one_run[T](function: Callable[..., T], *args: Any) -> T:
     return jax.tree.map(lambda x: x[..., 0], for_each_run(function, *shared(args)))
 
 

@@ -1,7 +1,7 @@
-"""From a function for one run to one for many. Every array here ends in an axis of runs, of length 1 if they share it."""
+"""From a function for one run to one for many. Arrays here end in an axis of runs, of length 1 if they share it."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +11,10 @@ from jaxpsrl._compiler import backend, rules, scopes
 from jaxpsrl._compiler.graph import Graph, graph_of, settled, spread
 from jaxpsrl._compiler.walk import across_runs, array_of, operand, walk
 
-T = TypeVar("T")
-
 assert rules  # imported for their registration
 
 
-def for_each_run(function: Callable[..., T], *trees: Any, own_program: bool = True) -> T:
+def for_each_run[T](function: Callable[..., T], *trees: Any, own_program: bool = True) -> T:
     """What `jax.vmap(function, -1, -1)` gives, but what all runs share is neither copied nor computed for each.
 
     Args:
@@ -29,7 +27,7 @@ def for_each_run(function: Callable[..., T], *trees: Any, own_program: bool = Tr
     return jax.tree.unflatten(structure, outputs)
 
 
-def with_room(step: Callable[..., T], carry: T, *others: Any, runs: int) -> T:
+def with_room[T](step: Callable[..., T], carry: T, *others: Any, runs: int) -> T:
     """The carry of `step(carry, *others)`, with an entry for each run wherever any number of steps would need one."""
     graph, _ = _trace(step, (carry, *others))
     first, fixed = ([int(x.shape[-1] > 1) for x in jax.tree.leaves(tree)] for tree in (carry, others))
@@ -37,7 +35,7 @@ def with_room(step: Callable[..., T], carry: T, *others: Any, runs: int) -> T:
     return jax.tree.map(lambda x: widened(x, runs) if next(varies) else x, carry)
 
 
-def in_groups(
+def in_groups[T](
     function: Callable[[Any, T], T],
     fixed: Any,
     carry: T,
@@ -65,12 +63,12 @@ def in_groups(
     return lax.fori_loop(jnp.int32(0), groups, group, carry)
 
 
-def shared(tree: T) -> T:
+def shared[T](tree: T) -> T:
     """Give every array an axis of runs that all of them share."""
     return jax.tree.map(lambda x: jnp.asarray(x)[..., None], tree)
 
 
-def widened(tree: T, runs: int) -> T:
+def widened[T](tree: T, runs: int) -> T:
     return jax.tree.map(lambda x: jnp.broadcast_to(x, (*x.shape[:-1], runs)), tree)
 
 

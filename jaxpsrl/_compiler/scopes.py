@@ -4,15 +4,13 @@ import contextlib
 import contextvars
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import jax
 from jax import Array, lax
 from jax.extend.core import set_current_trace, take_current_trace
 
 from jaxpsrl._compiler.named import once
-
-T = TypeVar("T")
 
 Target = Literal["kernel", "cpu", "plain_cpu", "device"]
 """What the code becomes.
@@ -23,7 +21,7 @@ Target = Literal["kernel", "cpu", "plain_cpu", "device"]
 "device": kernels on an accelerator, where a branch has to ask the host.
 """
 
-_current: contextvars.ContextVar["Scope"] = contextvars.ContextVar("scope")
+_current: contextvars.ContextVar[Scope] = contextvars.ContextVar("scope")
 _identity = jax.jit(lambda x: x)
 
 
@@ -33,12 +31,12 @@ class NeedsRuntime(Exception):
 
 @dataclass(eq=False)
 class Scope:
-    """The whole program, or the body of a loop, a branch or a kernel. `outer` lists those around it, outermost first."""
+    """The whole program, or the body of a loop, a branch or a kernel. `outer` has those around it, outermost first."""
 
     runs: int
     target: Target
     is_loop: bool
-    outer: tuple["Scope", ...]
+    outer: tuple[Scope, ...]
     trace: Any
 
     @contextlib.contextmanager
@@ -89,7 +87,7 @@ def settle(x: Array) -> Array:
     return lax.optimization_barrier(x)
 
 
-def as_one_kernel(function: Callable[[], T]) -> T:
+def as_one_kernel[T](function: Callable[[], T]) -> T:
     """Have XLA compile the function whole, loops included."""
     from jax.experimental.xla_metadata import set_xla_metadata
 

@@ -29,7 +29,7 @@ class Traced(Record):
     constants: Sequence[Array]
 
     @classmethod
-    def of(cls, function: Callable[..., Any], *examples: Any) -> "Traced":
+    def of(cls, function: Callable[..., Any], *examples: Any) -> Traced:
         # JAX remembers a function's trace, but not the globals that it read. So it gets a new function each time.
         closed, shapes = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*examples)
         digest = fingerprint(closed.jaxpr, lasting=False)

@@ -38,7 +38,7 @@ class Expression:
     scope: Scope
     array: Any = None
     build: Callable[..., Array] | None = None
-    operands: Sequence["Expression"] = ()
+    operands: Sequence[Expression] = ()
     work: frozenset[object] = frozenset()
     by_entry: bool = False
     apart: bool = False
@@ -79,7 +79,7 @@ class Expression:
         if len(self.work) >= least_work and not (self.known and self.size == 1):
             self.store()
 
-    def opened(self) -> tuple[Callable[..., Array], list["Expression"]]:
+    def opened(self) -> tuple[Callable[..., Array], list[Expression]]:
         """A function and its operands. For arithmetic that is all of it, down to arrays that are not arithmetic."""
         if not self.by_entry:
             return (lambda x: x, [self]) if self.array is not None else (self.build, list(self.operands))  # type: ignore[return-value]
@@ -104,7 +104,7 @@ class Expression:
         visit(self)
         return function, leaves
 
-    def viewed(self, view: Callable[[Array], Array], shape_of: Callable[[Any], Any], moves: bool) -> "Expression":
+    def viewed(self, view: Callable[[Array], Array], shape_of: Callable[[Any], Any], moves: bool) -> Expression:
         """The same entries, or some of them, in another arrangement. Unless it `moves` any, it costs nothing."""
         if self.shape == ():
             return self
@@ -120,7 +120,7 @@ class Expression:
         scope = scopes.home([self.scope])
         return Expression(_compact(shape), scope, None, build, [self], work, known=self.known, second_name=second_name)
 
-    def _guard_against_overwriting(self, leaves: Sequence["Expression"], is_flat: bool) -> None:
+    def _guard_against_overwriting(self, leaves: Sequence[Expression], is_flat: bool) -> None:
         """XLA may write a pass over an operand that it reads in order, and miss that it reads the same memory out of
         order under another name. So a pass that reads a second name, as a flat one does, rearranges nothing itself."""
         renamed = (leaf.second_name and leaf.array is not None and leaf.shape == self.shape for leaf in leaves)
@@ -129,7 +129,7 @@ class Expression:
                 if not leaf.known and (leaf.shape == () or not is_flat):
                     leaf.store()
 
-    def _is_faster_flat(self, leaves: Sequence["Expression"]) -> bool:
+    def _is_faster_flat(self, leaves: Sequence[Expression]) -> bool:
         """A short last axis spoils the vectorisation of a pass."""
         lengths = [n for n in self.shape if n > 1]
         if not self.by_entry or len(lengths) < 2 or (lengths[-1] % LANES == 0 and self.scope.target == "kernel"):
@@ -155,15 +155,15 @@ def apply(function: Callable[..., Array], *operands: Expression, work: int = 1) 
 class Lists(NamedTuple):
     """A table that is 0 but for the next states in `successors`, which may repeat. Both are (..., K)."""
 
-    weights: "Value"
-    successors: "Value"
+    weights: Value
+    successors: Value
 
 
 class Either(NamedTuple):
-    """One of several values, not yet computed. The `index` is the same in all runs."""
+    """One of several values, not yet computed. The `choice` is the same in all runs."""
 
-    index: Array
-    choices: Sequence[Callable[[], "Value"]]
+    choice: Array
+    options: Sequence[Callable[[], Value]]
 
 
 @dataclass(frozen=True)
@@ -177,17 +177,17 @@ class Value:
     expression: Expression
     shape: tuple[int, ...]
     dtype: Any
-    form: Lists | Either | list["Value"] | None = None
+    form: Lists | Either | list[Value] | None = None
 
     @classmethod
-    def of(cls, array: Array, shape: Sequence[int] | None = None) -> "Value":
+    def of(cls, array: Array, shape: Sequence[int] | None = None) -> Value:
         """From an array in memory, which ends in the axis of runs."""
         stored = array if array.size != 1 else array.reshape(())
         shape = array.shape[:-1] if shape is None else tuple(shape)
         return cls(Expression(stored.shape, scopes.current(), stored), shape, array.dtype)
 
     @classmethod
-    def constant(cls, array: Any) -> "Value":
+    def constant(cls, array: Any) -> Value:
         """From an array that all runs share, and which has no axis for them."""
         scope, known = (*scopes.current().outer, scopes.current())[0], isinstance(array, np.ndarray)
         with scope.entered():
@@ -195,9 +195,7 @@ class Value:
         return cls(Expression(stored.shape, scope, stored, known=known), array.shape, array.dtype)
 
     @classmethod
-    def later(
-        cls, build: Callable[[], Array], shape: Sequence[int], dtype: Any, runs: int, form: Any = None
-    ) -> "Value":
+    def later(cls, build: Callable[[], Array], shape: Sequence[int], dtype: Any, runs: int, form: Any = None) -> Value:
         """An array that is built, as a pass of its own, only if it is used."""
         compact = _compact((*shape, runs))
         expression = Expression(compact, scopes.current(), None, lambda: build().reshape(compact), apart=True)
@@ -234,7 +232,7 @@ class Value:
                 layouts[name, self.shape] = build()
         return layouts[name, self.shape]
 
-    def with_axes(self, shape: Sequence[int], axes: Sequence[int]) -> "Value":
+    def with_axes(self, shape: Sequence[int], axes: Sequence[int]) -> Value:
         """Broadcast to a shape, of which its own axes become these."""
 
         def shape_of(own: tuple[int, ...]) -> tuple[int, ...]:
@@ -245,7 +243,7 @@ class Value:
             return Value(self.expression, tuple(shape), self.dtype)
         return self._viewed(lambda x: x.reshape(shape_of(x.shape)), shape_of, shape, moves=False)
 
-    def reshaped(self, shape: Sequence[int]) -> "Value":
+    def reshaped(self, shape: Sequence[int]) -> Value:
         old, new = ([axis for axis, n in enumerate(lengths) if n != 1] for lengths in (self.shape, shape))
         if self.expression.shape == () or tuple(shape) == self.shape:
             return replace(self, shape=tuple(shape), form=None)
@@ -261,7 +259,7 @@ class Value:
 
         return self._viewed(lambda x: x.reshape(shape_of(x.shape)), shape_of, shape, moves=False)
 
-    def transposed(self, order: Sequence[int]) -> "Value":
+    def transposed(self, order: Sequence[int]) -> Value:
         def shape_of(own: tuple[int, ...]) -> tuple[int, ...]:
             return tuple(own[axis] for axis in (*order, -1))
 
@@ -270,7 +268,7 @@ class Value:
             return self.reshaped(shape)
         return self._viewed(lambda x: lax.transpose(x, (*order, len(order))), shape_of, shape, moves=True)
 
-    def sliced(self, axis: int, start: int, stop: int, stride: int = 1) -> "Value":
+    def sliced(self, axis: int, start: int, stop: int, stride: int = 1) -> Value:
         length = len(range(start, stop, stride))
 
         def shape_of(own: tuple[int, ...]) -> tuple[int, ...]:
@@ -283,12 +281,12 @@ class Value:
             return self
         return self._viewed(view, shape_of, (*self.shape[:axis], length, *self.shape[axis + 1 :]), moves=False)
 
-    def at(self, axis: int, index: int) -> "Value":
+    def at(self, axis: int, index: int) -> Value:
         if isinstance(self.form, list) and axis == len(self.shape) - 1:
             return self.form[index]
         return self.sliced(axis, index, index + 1).reshaped(self.shape[:axis] + self.shape[axis + 1 :])
 
-    def _viewed(self, view: Any, shape_of: Any, shape: Sequence[int], moves: bool) -> "Value":
+    def _viewed(self, view: Any, shape_of: Any, shape: Sequence[int], moves: bool) -> Value:
         return Value(self.expression.viewed(view, shape_of, moves), tuple(shape), self.dtype)
 
 

@@ -45,7 +45,7 @@ class Keys:
         return self.words, self.dtype
 
     @classmethod
-    def tree_unflatten(cls, dtype: Any, words: Sequence[Value]) -> "Keys":
+    def tree_unflatten(cls, dtype: Any, words: Sequence[Value]) -> Keys:
         return cls(list(words), dtype)
 
 
@@ -159,7 +159,7 @@ def _by_rule(op: Op, inputs: list[Operand]) -> Sequence[Operand] | None:
     words = [
         _by_rule(op, [x.words[i] if isinstance(x, Keys) else x for x in inputs]) for i in range(len(keys[0].words))
     ]
-    return None if None in words else [Keys(list(parts), keys[0].dtype) for parts in zip(*words, strict=True)]  # type: ignore[arg-type]
+    return None if None in words else [Keys(list(parts), keys[0].dtype) for parts in zip(*words, strict=True)]
 
 
 def _constant(array: Any) -> Operand:
@@ -169,7 +169,7 @@ def _constant(array: Any) -> Operand:
         return operand(array[..., None])
 
 
-_plans: "weakref.WeakKeyDictionary[Graph, dict[Node, int]]" = weakref.WeakKeyDictionary()
+_plans: weakref.WeakKeyDictionary[Graph, dict[Node, int]] = weakref.WeakKeyDictionary()
 
 
 def _worth_storing(graph: Graph) -> dict[Node, int]:

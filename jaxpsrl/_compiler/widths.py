@@ -51,7 +51,7 @@ class Load(NamedTuple):
     one_kernel: bool = True
 
     @classmethod
-    def least(cls, sizes: Any, columns: int | None) -> "Load":
+    def least(cls, sizes: Any, columns: int | None) -> Load:
         """What any agent needs: a table of transitions, which may have only so many columns, and Q."""
         row = columns or sizes.states
         return cls(sizes, row, max(math.prod(sizes.pairs) * row, sizes.horizon * sizes.states * sizes.actions))
@@ -89,7 +89,7 @@ def load_of(
             largest.extend(math.prod(node.shape) for node in op.outputs)
         return [PER_RUN] * len(op.outputs)
 
-    marks = spread(graph_of(beginning), fixed + [PER_RUN, PER_RUN * int(job.members > 1)], note)
+    marks = spread(graph_of(beginning), [*fixed, PER_RUN, PER_RUN * int(job.members > 1)], note)
     of_world, of_run = marks[: len(jax.tree.leaves(world))], marks[len(jax.tree.leaves(world)) :]
     of_run = settled(lambda carry: spread(episode, fixed + carry + of_world, note), of_run)
     state = sum(x.size * x.dtype.itemsize for x, mark in zip(jax.tree.leaves(run), of_run, strict=True) if mark) // 4

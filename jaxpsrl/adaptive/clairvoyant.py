@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxpsrl._compiler import Program, cheap, for_each_run
 from jaxpsrl.planning import solve
-from jaxpsrl.priors import Beta, Conjugate, Mixture, Prior
+from jaxpsrl.priors import Beta, Conjugate, Mixture, Normal, Prior
 
 DRAWS = 2**20
 MOST_ENTRIES = 2**27  # of all the draws' transition tables
@@ -21,9 +21,10 @@ def expected_optimum(prior: Prior) -> tuple[float, float]:
         return float(scipy.special.softmax(np.float64(prior.log_weights)) @ _optima(prior)), 0.0
     assert isinstance(prior, Conjugate)
     if prior.states == 1:
+        assert isinstance(prior.rewards, Beta | Normal)
         repeats = 1 if prior.sizes.stage_dependent else prior.horizon
         arms = [np.asarray(x, float).reshape(-1, prior.actions) for x in prior.rewards.posterior]
-        best = map(_best_beta, *arms) if isinstance(prior.rewards, Beta) else arms[0].max(1)
+        best = map(_best_beta, *arms, strict=True) if isinstance(prior.rewards, Beta) else arms[0].max(1)
         return float(repeats * sum(best)), 0.0
     chunks = max(1, min(DRAWS, MOST_ENTRIES // prior.transitions.counts.size) // CHUNK)
     values = np.float64(_drawn_optima(prior, jnp.arange(chunks * CHUNK, dtype=jnp.uint32).reshape(chunks, CHUNK)))

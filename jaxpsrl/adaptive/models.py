@@ -23,7 +23,7 @@ class KnownRows(Record):
 
     edges: Array
 
-    def move(self, pair: Pair, bits: Array) -> tuple["KnownRows", Array]:
+    def move(self, pair: Pair, bits: Array) -> tuple[KnownRows, Array]:
         return self, outcome(self.edges, pair, bits[0])
 
 
@@ -49,9 +49,10 @@ class Sampler:
         self.urns: DirichletUrns | SparseUrns | None = None
         if type(posterior) is Conjugate and type(posterior.transitions) in (Dirichlet, SparseDirichlet):
             rows, deviation = posterior.transitions, posterior.rewards.deviation()
-            self.urns = (
-                SparseUrns.of(rows, steps) if isinstance(rows, SparseDirichlet) else DirichletUrns.of(rows, steps)
-            )
+            if isinstance(rows, SparseDirichlet):
+                self.urns = SparseUrns.of(rows, steps)
+            elif isinstance(rows, Dirichlet):
+                self.urns = DirichletUrns.of(rows, steps)
             self.spread = jnp.where(deviation > 0, jnp.hypot(deviation, mean.reward_std), 0)
         else:
             self.spread = jnp.where(mean.reward_std > 0, mean.reward_std, reward_scale)

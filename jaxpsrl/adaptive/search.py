@@ -1,6 +1,6 @@
 """Bayes-adaptive Monte Carlo tree search (Guez, Silver and Dayan 2012).
 
-Runs that play side by side search in step: a loop goes on while any of them needs it, and changes nothing in the others.
+Runs that play side by side search in step: a loop goes on while any needs it, and changes nothing in the others.
 """
 
 from collections.abc import Callable
@@ -40,7 +40,7 @@ class Walk(NamedTuple):
 
 
 class Descent(NamedTuple):
-    """A simulation's way through the tree. Its `node` is -1 once it has left, and `child` is the node that it `adds`."""
+    """A simulation's way through the tree. Its `node` is -1 once it has left, and `child` is the node it `adds`."""
 
     walk: Walk
     node: Array

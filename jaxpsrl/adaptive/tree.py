@@ -42,7 +42,7 @@ class Tree(Record):
     slots: Array
 
     @classmethod
-    def empty(cls, nodes: int, actions: int) -> "Tree":
+    def empty(cls, nodes: int, actions: int) -> Tree:
         return cls(
             visits=jnp.zeros(nodes * actions, jnp.int32),
             values=jnp.zeros(nodes * actions, jnp.float32),
@@ -64,7 +64,7 @@ class Tree(Record):
         slot, node, _ = lax.while_loop(lambda x: in_any_run(x[2] > 0), lambda x: look((x[0] + x[2]) & mask), first)
         return node, Child(edge, outcome, slot)
 
-    def insert(self, node: Array, child: Child, wanted: Array) -> "Tree":
+    def insert(self, node: Array, child: Child, wanted: Array) -> Tree:
         """Make the node this child, if that is wanted."""
         return self.replace(
             parents=self.parents.at[node].set(child.edge),
@@ -72,7 +72,7 @@ class Tree(Record):
             slots=self.slots.at[child.slot].set(jnp.where(wanted, node, self.slots[child.slot]), mode="clip"),
         )
 
-    def credit(self, edge: Array, total: Array, taken: Array) -> "Tree":
+    def credit(self, edge: Array, total: Array, taken: Array) -> Tree:
         """Add a return to the running mean of an edge, if it was taken."""
         visits, value = self.visits[edge] + taken, self.values[edge]
         value = jnp.where(taken, value + (total - value) / visits, value)

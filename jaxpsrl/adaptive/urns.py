@@ -31,10 +31,10 @@ class Copies(Record):
     outcomes: Array
 
     @classmethod
-    def empty(cls, shape: tuple[int, ...], steps: int) -> "Copies":
+    def empty(cls, shape: tuple[int, ...], steps: int) -> Copies:
         return cls(jnp.zeros(shape, jnp.int32), jnp.zeros((steps, *shape), jnp.uint16))
 
-    def renew(self) -> "Copies":
+    def renew(self) -> Copies:
         return self.replace(visits=jnp.zeros_like(self.visits))
 
     def draw(self, pair: Pair, u: Array, others: Array) -> tuple[Array, Array, Array]:
@@ -43,7 +43,7 @@ class Copies(Record):
         ball = u * (others + visits)
         return visits, self.outcomes[(jnp.minimum(ball, visits).astype(jnp.int32), *pair)], ball - visits
 
-    def add(self, pair: Pair, visits: Array, after: Array) -> "Copies":
+    def add(self, pair: Pair, visits: Array, after: Array) -> Copies:
         outcomes = self.outcomes.at[(visits, *pair)].set(after.astype(jnp.uint16), mode="clip")
         return Copies(self.visits.at[pair].set(visits + 1, mode="clip"), outcomes)
 
@@ -55,14 +55,14 @@ class DirichletUrns(Record):
     edges: Array
 
     @classmethod
-    def of(cls, rows: Dirichlet, steps: int) -> "DirichletUrns":
+    def of(cls, rows: Dirichlet, steps: int) -> DirichletUrns:
         totals = rows.totals()
         return cls(Copies.empty(totals.shape, steps), totals, _row_edges(rows.posterior))
 
-    def renew(self, key: Array) -> "DirichletUrns":
+    def renew(self, key: Array) -> DirichletUrns:
         return self.replace(copies=self.copies.renew())
 
-    def move(self, pair: Pair, bits: Array) -> tuple["DirichletUrns", Array]:
+    def move(self, pair: Pair, bits: Array) -> tuple[DirichletUrns, Array]:
         total = self.totals[pair]
         visits, copy, ball = self.copies.draw(pair, uniform_from_bits(bits[0]), total)
         after = jnp.where(ball < 0, copy, _look_up(self.edges, pair, ball / total))
@@ -87,7 +87,7 @@ class SparseUrns(Record):
     named: Array
 
     @classmethod
-    def of(cls, rows: SparseDirichlet, steps: int) -> "SparseUrns":
+    def of(cls, rows: SparseDirichlet, steps: int) -> SparseUrns:
         visits, flags = rows.seen[0][..., 0], jnp.moveaxis(rows.counts > 0, -1, 0).astype(jnp.uint32)
         places = lax.broadcasted_iota(jnp.uint32, flags.shape, 0) % WORD
         words = [(flags << places)[j : j + WORD].sum(0, dtype=jnp.uint32) for j in range(0, len(flags), WORD)]
@@ -102,10 +102,10 @@ class SparseUrns(Record):
             named=jnp.stack(words),
         )
 
-    def renew(self, key: Array) -> "SparseUrns":
+    def renew(self, key: Array) -> SparseUrns:
         return self.replace(copies=self.copies.renew(), size_noise=_draws.bits(key), named=self.seen)
 
-    def move(self, pair: Pair, bits: Array) -> tuple["SparseUrns", Array]:
+    def move(self, pair: Pair, bits: Array) -> tuple[SparseUrns, Array]:
         # The same at every visit to the pair, and so is the size.
         u_size = uniform_from_bits(
             reshuffle(self.size_noise, jnp.ravel_multi_index(pair, self.real_visits.shape, "clip"))

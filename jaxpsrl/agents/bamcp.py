@@ -45,7 +45,7 @@ class BAMCP(StepAgent):
     epsilon: float = number(0.5, 0, 1)
     room: int = field(default_factory=int, init=False, repr=False, metadata={"static": True})
 
-    def prepare(self, problem: MDP | Prior, episodes: int) -> "BAMCP":
+    def prepare(self, problem: MDP | Prior, episodes: int) -> BAMCP:
         # A power of two, so that few changes of length or discount compile again.
         depth = int(_depth(self.discount, episodes * problem.horizon))
         return self.replace(room=2 ** (depth - 1).bit_length())

@@ -32,7 +32,7 @@ class BayesOptimal(StepAgent):
     max_gib: float = field(default=MAX_GIB, metadata={"static": True})
     solution: BayesPolicy | None = field(default_factory=lambda: None, init=False, repr=False)
 
-    def prepare(self, problem: MDP | Prior, episodes: int) -> "BayesOptimal":
+    def prepare(self, problem: MDP | Prior, episodes: int) -> BayesOptimal:
         task = Task.of(problem, episodes)
         # The members of a batch share one policy, so they must look alike to it.
         if isinstance(problem, MDP) and not isinstance(self.prior, Mixture) and (problem.initial != task.initial).any():

@@ -37,7 +37,7 @@ class Gittins(Agent):
     discount: float = number(0.99, 0, MOST_DISCOUNT)
     table: IndexTable | None = field(default_factory=lambda: None, init=False, repr=False)
 
-    def prepare(self, problem: MDP | Prior, episodes: int) -> "Gittins":
+    def prepare(self, problem: MDP | Prior, episodes: int) -> Gittins:
         rewards = getattr(Task.of(problem, episodes).belief(self.prior), "rewards", None)
         if not isinstance(rewards, Beta):
             raise ValueError("Gittins needs a Beta prior: a Bernoulli bandit, or prior=jp.priors.beta_bernoulli(arms).")

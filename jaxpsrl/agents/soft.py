@@ -63,7 +63,7 @@ class KLearning(Agent):
     def plan(self, belief: Belief, key: Array) -> Plan:
         plan_at = self._with_cumulant(belief) if isinstance(belief.posterior, Mixture) else self._with_bonus(belief)
         coldest, hottest = math.log(SEARCH_FROM), math.log(SEARCH_TO * belief.task.horizon)
-        best = minimise(lambda log_tau: plan_at(jnp.exp(log_tau)).value, coldest, hottest)
+        best = minimise(lambda log_tau: jnp.asarray(plan_at(jnp.exp(log_tau)).value), coldest, hottest)
         return plan_at(self.temperature * jnp.exp(best))
 
     def update(self, belief: Belief, trajectory: Trajectory) -> Belief:

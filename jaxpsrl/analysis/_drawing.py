@@ -1,24 +1,22 @@
 """What all figures share. Matplotlib is imported only when one is drawn."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy import matplotlib.pyplot as plt
+lazy from matplotlib.axes import Axes
 
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 LEGEND_ROWS = 8  # more would cover the curves, so they go beside the axes
 
 
-def axes(ax: "Axes | None") -> "Axes":
+def axes(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
-    import matplotlib.pyplot as plt
-
     return plt.figure(figsize=(6, 4), layout="constrained").add_subplot()
 
 
-def legend(ax: "Axes", handles: Sequence[Any], names: Iterable[Any], title: str | None = None) -> None:
+def legend(ax: Axes, handles: Sequence[Any], names: Iterable[Any], title: str | None = None) -> None:
     beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": "small"}
     # Names go in afterwards, because a legend would hide one that starts with an underscore.
     drawn = ax.legend(
@@ -28,6 +26,6 @@ def legend(ax: "Axes", handles: Sequence[Any], names: Iterable[Any], title: str 
         text.set(text=str(name), **AS_TYPED)
 
 
-def label(ax: "Axes", x: Any, y: Any) -> None:
+def label(ax: Axes, x: Any, y: Any) -> None:
     ax.set_xlabel(str(x), **AS_TYPED)
     ax.set_ylabel(str(y), **AS_TYPED)

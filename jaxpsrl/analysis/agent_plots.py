@@ -1,9 +1,11 @@
 """Figures of what an agent believes, and of where it has been."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
+lazy from matplotlib.axes import Axes
+lazy from scipy import stats
 
 from jaxpsrl import _checks
 from jaxpsrl.analysis import _drawing
@@ -11,21 +13,16 @@ from jaxpsrl.analysis.intervals import mean_interval
 from jaxpsrl.analysis.plots import COLOURS, styles
 from jaxpsrl.priors import Beta, Normal, NormalGamma, Prior
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 TAIL = 1e-3
 POINTS = 200
 
 
-def plot_posterior(belief: Prior, ax: "Axes | None" = None, state: int = 0, stage: int = 0) -> "Axes":
+def plot_posterior(belief: Prior, ax: Axes | None = None, state: int = 0, stage: int = 0) -> Axes:
     """Draw the density of each action's mean reward in one state. A reward that is known is a vertical line.
 
     Args:
         belief: a conjugate prior, or the posterior of one run.
     """
-    from scipy import stats
-
     if not isinstance(rewards := getattr(belief, "rewards", None), Beta | Normal | NormalGamma):
         raise TypeError(f"belief must be a prior or posterior with Beta or Normal rewards, not {belief!r:.60}.")
     if rewards.visits.shape != belief.sizes.pairs:
@@ -56,7 +53,7 @@ def plot_posterior(belief: Prior, ax: "Axes | None" = None, state: int = 0, stag
     return ax
 
 
-def plot_visits(result: xr.Dataset, ax: "Axes | None" = None, level: float = 0.95) -> "Axes":
+def plot_visits(result: xr.Dataset, ax: Axes | None = None, level: float = 0.95) -> Axes:
     """Draw the mean visits of a run to each state and action: a heat map, or for a bandit, bars with intervals.
 
     Args:

@@ -2,14 +2,14 @@
 
 import itertools
 from collections.abc import Collection, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import xarray as xr
 
-Data = TypeVar("Data", xr.Dataset, xr.DataArray)
 
-
-def cases(data: Data, within: Collection[str] = ("run", "episode")) -> Iterator[tuple[dict[str, Any], Data]]:
+def cases[Data: (xr.Dataset, xr.DataArray)](
+    data: Data, within: Collection[str] = ("run", "episode")
+) -> Iterator[tuple[dict[str, Any], Data]]:
     """The labels and data at each index of the other dimensions.
 
     The members of a sweep's grids go by their labels. So an agent that is repeated along another's parameter comes

@@ -2,18 +2,16 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
+lazy from matplotlib.axes import Axes
 
 from jaxpsrl.analysis import _drawing
 from jaxpsrl.analysis.cases import cases, names
 from jaxpsrl.analysis.intervals import mean_interval
 from jaxpsrl.analysis.slopes import centre, loglog_slope
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # The palette of Okabe and Ito, which colour-blind readers can tell apart, less its faint yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -27,9 +25,7 @@ def styles() -> Iterator[dict[str, Any]]:
     return ({"color": c, "linestyle": d} for c, d in zip(itertools.cycle(COLOURS), itertools.cycle(DASHES)))
 
 
-def plot_regret(
-    results: xr.Dataset | Mapping[str, xr.Dataset], ax: "Axes | None" = None, level: float = 0.95
-) -> "Axes":
+def plot_regret(results: xr.Dataset | Mapping[str, xr.Dataset], ax: Axes | None = None, level: float = 0.95) -> Axes:
     """Draw mean cumulative regret against the episode, with a pointwise confidence band for each curve.
 
     Args:
@@ -53,7 +49,7 @@ def plot_regret(
     )
 
 
-def plot_curves(values: xr.DataArray, dim: str, ax: "Axes | None" = None, level: float = 0.95) -> "Axes":
+def plot_curves(values: xr.DataArray, dim: str, ax: Axes | None = None, level: float = 0.95) -> Axes:
     """Draw the mean over runs against `dim`, with a pointwise band, for each entry of the other dimensions."""
     if dim not in values.dims or dim == "run":
         raise ValueError(f"dim must be a dimension other than run, not {dim!r}. There are {values.dims}.")
@@ -65,8 +61,8 @@ def plot_curves(values: xr.DataArray, dim: str, ax: "Axes | None" = None, level:
 
 
 def plot_scaling(
-    values: xr.DataArray, dim: str, ax: "Axes | None" = None, statistic: str = "mean", level: float = 0.95
-) -> "Axes":
+    values: xr.DataArray, dim: str, ax: Axes | None = None, statistic: str = "mean", level: float = 0.95
+) -> Axes:
     """Draw a statistic over runs against `dim` on log-log axes, with error bars and the line of `loglog_slope`.
 
     There is a line for each entry of the other dimensions. A bar that leaves the axes has no finite limit.
@@ -97,7 +93,7 @@ def plot_scaling(
     return ax
 
 
-def plot_heatmap(values: xr.DataArray, x: str, y: str, ax: "Axes | None" = None, statistic: str = "mean") -> "Axes":
+def plot_heatmap(values: xr.DataArray, x: str, y: str, ax: Axes | None = None, statistic: str = "mean") -> Axes:
     """Draw a statistic over runs for each pair of labels of two dimensions, such as two hyperparameters.
 
     A cell that is missing or censored is left blank.
@@ -122,7 +118,7 @@ def plot_heatmap(values: xr.DataArray, x: str, y: str, ax: "Axes | None" = None,
     return ax
 
 
-def _curves(named: list[tuple[str, xr.DataArray]], dim: str, quantity: str, ax: "Axes | None", level: float) -> "Axes":
+def _curves(named: list[tuple[str, xr.DataArray]], dim: str, quantity: str, ax: Axes | None, level: float) -> Axes:
     curves = [mean_interval(values, level) for _, values in named]
     ax, lines = _drawing.axes(ax), []
     for curve, style in zip(curves, styles(), strict=False):

@@ -9,7 +9,7 @@ from jaxpsrl.agents import Agent
 from jaxpsrl.analysis.intervals import mean_interval, require_level
 from jaxpsrl.models import MDP, as_batch
 from jaxpsrl.priors import Mixture
-from jaxpsrl.simulation import simulate
+from jaxpsrl.simulation.simulate import simulate
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,7 @@ def _hands_on(function: Any, method: str) -> bool:
     """Whether it calls the method beneath it once, with its own arguments, and returns that, but for the info."""
     try:
         definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
-    except (OSError, TypeError, SyntaxError):  # typed at a prompt, or compiled
+    except OSError, TypeError, SyntaxError:  # typed at a prompt, or compiled
         return False
     if not isinstance(definition, ast.FunctionDef) or definition.decorator_list:
         return False

@@ -78,7 +78,7 @@ def _possible_outcomes(table: list[list[Any]]) -> list[Outcome]:
             place = f"In P, state {state}, action {action}"
             try:
                 read = [Outcome(state, action, float(p), to, float(r), bool(ends)) for p, to, r, ends in listed]
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 form = "a list of (probability, next state, reward, terminated)"
                 raise ValueError(f"{place} must be {form}, not {listed!r:.60}.") from None
             outcomes += [_checked(x, place, len(table)) for x in read if x.probability != 0]

@@ -1,7 +1,7 @@
 """Finite-horizon MDPs."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,6 @@ from jax import Array, lax
 from jaxpsrl import _checks
 from jaxpsrl._compiler import continuous
 from jaxpsrl._record import STATIC, Record
-
-T = TypeVar("T")
 
 
 class Sizes(NamedTuple):
@@ -45,7 +43,7 @@ class Sizes(NamedTuple):
         """An index into a table of shape `pairs`."""
         return (stage,) * self.stage_dependent + (state, action)
 
-    def at(self, stage: Array, tables: T) -> T:
+    def at[T](self, stage: Array, tables: T) -> T:
         """One stage of each table, if they have a stage axis."""
         return at_stage(tables, stage) if self.stage_dependent else tables
 
@@ -154,5 +152,5 @@ class MDP(Record, Sized):
 _FOLLOWERS = {"rewards": ("move_rewards", "reward_residuals", "reward_logits"), "transitions": ("log_transitions",)}
 
 
-def at_stage(tables: T, stage: Array) -> T:
+def at_stage[T](tables: T, stage: Array) -> T:
     return jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, stage, 0, False, allow_negative_indices=False), tables)

@@ -14,7 +14,7 @@ from jaxpsrl import _checks
 from jaxpsrl._record import Record
 from jaxpsrl.models.mdp import Sizes
 
-_played: contextvars.ContextVar["Trajectory | None"] = contextvars.ContextVar("played", default=None)
+_played: contextvars.ContextVar[Trajectory | None] = contextvars.ContextVar("played", default=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Trajectory(Record):
         played = _played.get()
         return type(self) is type(played) and all(getattr(self, name) is getattr(played, name) for name in names)
 
-    def as_arrays(self) -> "Trajectory":
+    def as_arrays(self) -> Trajectory:
         """With arrays of numbers in place of any lists."""
         return Trajectory(**{name: _checks.real_array(name, value) for name, value in vars(self).items()})
 
@@ -56,7 +56,7 @@ class Trajectory(Record):
         """Refuse a reward below 0 or above 1, under this name."""
         _checks.bounded(name, self.rewards, 0, 1, ("episode", "step"))
 
-    def checked(self, sizes: Sizes, axes: tuple[str, ...] = ("step",)) -> "Trajectory":
+    def checked(self, sizes: Sizes, axes: tuple[str, ...] = ("step",)) -> Trajectory:
         """The steps as JAX arrays with these axes, if they could come from an MDP of these sizes."""
 
         def indices(name: str, count: int) -> Array:

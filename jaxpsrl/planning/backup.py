@@ -50,6 +50,9 @@ class Induction(NamedTuple):
     levels: Array
 
 
+type _Outputs = tuple[Array, Array, Array]  # of a stage: its actions, Q and level
+
+
 class _BackedUp(NamedTuple):
     """A backup's Q, its greatest entry in each state, and how much the backup raised the level."""
 
@@ -80,16 +83,16 @@ def maximise(
         q = backup(values, Stage(number, level.add(rise).value, horizon)).T
         return _BackedUp(q, q.max(0), rise)
 
-    def finish(backed_up: _BackedUp, level: Sum, number: Array) -> tuple[Sum, tuple[Array, Array, Array]]:
+    def finish(backed_up: _BackedUp, level: Sum, number: Array) -> tuple[Sum, _Outputs]:
         level = level.add(backed_up.rise)
         return level, (ties.choose(backed_up.q, backed_up.best, number), backed_up.q, level.value)
 
-    def step(carry: tuple[Array, Sum], number: Array) -> tuple[tuple[Array, Sum], tuple[Array, Array, Array]]:
+    def step(carry: tuple[Array, Sum], number: Array) -> tuple[tuple[Array, Sum], _Outputs]:
         backed_up = back_up(*carry, number)
         level, outputs = finish(backed_up, carry[1], number)
         return (backed_up.best, level), outputs
 
-    def step_or_reuse(carry: tuple[_Reusable, Sum], number: Array) -> tuple[tuple[_Reusable, Sum], tuple[Array, ...]]:
+    def step_or_reuse(carry: tuple[_Reusable, Sum], number: Array) -> tuple[tuple[_Reusable, Sum], _Outputs]:
         latest, level = carry
 
         def renew() -> _Reusable:
@@ -126,7 +129,7 @@ def _compare(following: Array, backed_up: _BackedUp, allowed: Array) -> _Reusabl
     return _Reusable(jnp.where(changes > 0, new, following), backed_up, changes > 0)
 
 
-def soften(backup: Backup, horizon: int, states: int, temperature: Array) -> tuple[Array, Array]:
+def soften(backup: Backup, horizon: int, states: int, temperature: Array | float) -> tuple[Array, Array]:
     """V_0 and the Boltzmann policy (H, S, A), where V_h = τ logsumexp(Q_h / τ)."""
 
     def step(carry: tuple[Array, Sum], number: Array) -> tuple[tuple[Array, Sum], Array]:

@@ -34,7 +34,7 @@ class Ties(Record):
     logits: Array | None = None
 
     @classmethod
-    def of(cls, key: Array | None, actions: int, shape: tuple[int, ...] = (), logits: Array | None = None) -> "Ties":
+    def of(cls, key: Array | None, actions: int, shape: tuple[int, ...] = (), logits: Array | None = None) -> Ties:
         """`shape` is that of the choices. `logits` are laid out as an MDP's rewards are."""
         if key is None:
             return cls(actions)

@@ -6,7 +6,6 @@ on the rewards r + P Φ - Φ. That changes no gap, and leaves values no larger t
 """
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +16,6 @@ from jaxpsrl._precision import Sum
 from jaxpsrl.models import at_stage
 from jaxpsrl.planning.backup import Induction, Stage, maximise, stages_of
 from jaxpsrl.planning.choice import Ties
-
-T = TypeVar("T")
 
 FINE_BLOCK, BLOCK = 32, 256  # their values are rounded to about 2e-6 and 2e-5 of the rewards' range
 
@@ -95,7 +92,9 @@ def _mean_change(transitions: Array, next_values: Array, values: Array) -> Array
     return (transitions * (next_values - values[:, None, None])).sum(-1)
 
 
-def _in_blocks(induct: Callable[..., tuple[Array, T]], transitions: Array, horizon: int, block: int) -> tuple[Array, T]:
+def _in_blocks[T](
+    induct: Callable[..., tuple[Array, T]], transitions: Array, horizon: int, block: int
+) -> tuple[Array, T]:
     """V_0 and every stage's outputs, from `values, outputs = induct(stages, last, Φ, P Φ - Φ)` on each block."""
     if transitions.ndim == 4 and horizon > block:
         block = 1  # the shaping differs at every stage

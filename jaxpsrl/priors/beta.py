@@ -45,7 +45,7 @@ class Beta(RewardModel):
     def share_of(self, count: Array) -> Array:
         return count / (count + self.alpha + self.beta + self.visits)
 
-    def update(self, pairs: Index, rewards: Array) -> "Beta":
+    def update(self, pairs: Index, rewards: Array) -> Beta:
         """Any other reward is not counted, and so contradicts the prior."""
         wins = self.wins.at[pairs].add((rewards == 1).astype(jnp.int32))
         return self.replace(wins=wins, losses=self.losses.at[pairs].add((rewards == 0).astype(jnp.int32)))

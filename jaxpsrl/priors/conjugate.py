@@ -40,7 +40,7 @@ class Conjugate(Prior):
         visits = self.transitions.counts.sum(-1, dtype=jnp.int32).astype(jnp.float32)
         return (self.rewards.visits < visits).any()
 
-    def update(self, trajectory: Trajectory) -> "Conjugate":
+    def update(self, trajectory: Trajectory) -> Conjugate:
         steps = trajectory.checked(self.sizes)
         if self.bernoulli:
             rewards = _checks.real_array("rewards", trajectory.rewards)
@@ -75,7 +75,7 @@ class Conjugate(Prior):
         of_rewards = self.rewards.log_density(mdp)
         return jnp.where(jnp.isneginf(of_rewards), -jnp.inf, self.transitions.log_density(log_p) + of_rewards)
 
-    def as_kept(self) -> "Conjugate":
+    def as_kept(self) -> Conjugate:
         rank = len(self.sizes.pairs)
         return self.replace(
             transitions=self.transitions.with_full_rank(rank + 1), rewards=self.rewards.with_full_rank(rank)

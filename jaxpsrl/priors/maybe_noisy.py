@@ -29,7 +29,7 @@ class MaybeNoisy(Normal):
     varied: Array
 
     @classmethod
-    def of(cls, belief: Normal) -> "MaybeNoisy":
+    def of(cls, belief: Normal) -> MaybeNoisy:
         none = jnp.zeros_like(belief.seen.visits)
         return cls(**vars(belief), example=none, varied=none)
 
@@ -40,7 +40,7 @@ class MaybeNoisy(Normal):
     def given(self, noisy: Array | bool) -> Normal:
         return Normal(self.mean, self.std, jnp.where(noisy, self.noise_std, 0), self.seen)
 
-    def update(self, pairs: Index, rewards: Array) -> "MaybeNoisy":
+    def update(self, pairs: Index, rewards: Array) -> MaybeNoisy:
         latest = self.example.at[pairs].set(lax.bitcast_convert_type(rewards, jnp.int32))
         example = jnp.where(self.seen.visits > 0, self.example, latest)
         differs = rewards != lax.bitcast_convert_type(example[pairs], jnp.float32)

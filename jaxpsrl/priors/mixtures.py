@@ -47,7 +47,7 @@ class Mixture(Prior):
     def contradicted(self) -> Array:
         return self.contradiction
 
-    def update(self, trajectory: Trajectory) -> "Mixture":
+    def update(self, trajectory: Trajectory) -> Mixture:
         steps = trajectory.checked(self.sizes)
         log_likelihood, exact = jax.vmap(_evidence, (0, None, None))(self.members, steps, self.reward_width)
         # A point mass that matches beats any density, so only the members that matched most often survive.
@@ -59,7 +59,7 @@ class Mixture(Prior):
         log_weights = _reweigh(self.log_weights, evidence)
         return self.replace(log_weights=log_weights, contradiction=self.contradiction | impossible)
 
-    def starting_in(self, state: Array) -> "Mixture":
+    def starting_in(self, state: Array) -> Mixture:
         evidence = jnp.log(self.members.initial[:, state])
         # A start that no member allows is reported by the next update.
         possible = jnp.isfinite(self.log_weights + evidence).any()

@@ -49,7 +49,7 @@ class Normal(RewardModel):
         std = self.deviation()
         return jnp.where((std > 0) & (count > 0), count / (count + (self.noise_std / std) ** 2), 0)
 
-    def update(self, pairs: Index, rewards: Array) -> "Normal":
+    def update(self, pairs: Index, rewards: Array) -> Normal:
         return self.replace(seen=self.seen.update(pairs, rewards))
 
     def sample(self, key: Array) -> Rewards:

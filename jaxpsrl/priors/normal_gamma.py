@@ -50,7 +50,7 @@ class NormalGamma(RewardModel):
     def share_of(self, count: Array) -> Array:
         return count / (count + self.strength + self.visits)
 
-    def update(self, pairs: Index, rewards: Array) -> "NormalGamma":
+    def update(self, pairs: Index, rewards: Array) -> NormalGamma:
         # Distances from the new average are all positive terms, so nothing cancels however large the rewards are.
         seen = self.seen.update(pairs, rewards)
         squares = self.squares.add(self.seen.count * (seen.average - self.seen.average) ** 2)

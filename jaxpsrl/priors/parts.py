@@ -45,7 +45,7 @@ class TransitionModel(Part, ABC):
 
 
 class Rewards(NamedTuple):
-    """The reward parameters of one MDP. `low` and `high` make its reward range, and `logits` are the means' log odds."""
+    """One MDP's reward parameters. `low` and `high` make its reward range, and `logits` are the means' log odds."""
 
     means: Array
     noise_std: Array | float

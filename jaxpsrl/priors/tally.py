@@ -1,6 +1,7 @@
 """Visits and average rewards."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +23,7 @@ class Tally(Record):
     total: Sum
 
     @classmethod
-    def empty(cls, shape: tuple[int, ...]) -> "Tally":
+    def empty(cls, shape: tuple[int, ...]) -> Tally:
         return cls(jnp.zeros(shape, jnp.int32), Sum.zeros(shape))
 
     @property
@@ -34,8 +35,8 @@ class Tally(Record):
         return self.total.value / jnp.maximum(self.count, 1)
 
     @jax.jit
-    def update(self, pairs: Index, rewards: Array) -> "Tally":
-        return Tally(self.visits.at[pairs].add(1), add_steps(self.total, pairs, rewards))
+    def update(self, pairs: Index, rewards: Array) -> Self:
+        return self.replace(visits=self.visits.at[pairs].add(1), total=add_steps(self.total, pairs, rewards))
 
 
 def add_steps(total: Sum, pairs: Index, values: Array) -> Sum:

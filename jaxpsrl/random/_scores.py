@@ -5,7 +5,7 @@ gradient is the score; its value means nothing. Written out, it costs a fraction
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,6 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from jaxpsrl._compiler import named
-
-T = TypeVar("T")
 
 UNDERFLOW = -128.0  # a probability with a lower logarithm is exactly 0 in float32
 
@@ -36,11 +34,11 @@ class Score(NamedTuple):
     atoms: Array
 
     @classmethod
-    def of(cls, score: Array, of_policy: Array | None = None, atoms: Array | float = 0.0) -> "Score":
+    def of(cls, score: Array, of_policy: Array | None = None, atoms: Array | float = 0.0) -> Score:
         return cls(score, score if of_policy is None else of_policy, jnp.float32(atoms))
 
 
-def drawn(value: T, score: Callable[..., Score], *parameters: Array, late: bool = False) -> T:
+def drawn[T](value: T, score: Callable[..., Score], *parameters: Array, late: bool = False) -> T:
     """Mark a value as a draw whose law has these parameters, and the score `score(value, *parameters)`.
 
     A `late` draw is made in play, after the episode's regret is settled.

@@ -54,8 +54,9 @@ advance_by = Program(_advance, "count", "room")
 
 @Program
 def kept_states(job: Job, runs: Run) -> Any:
-    assert job.kept is not None
-    return for_each_run(lambda state, _: job.kept(state), runs.state, runs.key)
+    kept = job.kept
+    assert kept is not None
+    return for_each_run(lambda state, _: kept(state), runs.state, runs.key)
 
 
 def load(job: Job) -> Load:

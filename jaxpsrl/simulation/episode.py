@@ -1,4 +1,4 @@
-"""One episode of one run: plan, play, score and learn. An invalid plan makes the regret NaN, which the runner reports."""
+"""One episode of one run: plan, play, score and learn. An invalid plan makes the regret NaN, which is reported."""
 
 from dataclasses import dataclass
 
@@ -55,7 +55,8 @@ def _replan(job: Job, world: World, state: State, for_plan: Array, for_world: Ar
         gap = _nan_unless(valid, world.gaps[stage, action, position])
         return (state, after), (Trajectory(position, action, reward, after), gap)
 
-    (state, _), (steps, gaps) = lax.scan(step, (state, noise.first), stages_of(job.sizes.horizon))
+    (state, _), played = lax.scan(step, (state, noise.first), stages_of(job.sizes.horizon))
+    steps, gaps = played
     return Episode(None, steps, gaps.sum(), state)
 
 

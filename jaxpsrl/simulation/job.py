@@ -47,7 +47,8 @@ class Job(Record):
         key: the root of every run's randomness.
         successors: the successor lists of a single MDP, if it is sparse.
         begin: `(agent, problem, episodes, successors, member, for_truth, for_agent)` to the true MDP and first state.
-        decide: `(agent, state, key)` to a `Plan`; or if it `replans`, `(agent, state, stage, position, key)` to an action.
+        decide: `(agent, state, key)` to a `Plan`. If it `replans`, `(agent, state, stage, position, key)` to an
+            action.
         learn: `(agent, state, steps)` to the next state.
         contradicted: whether a state has seen what its beliefs rule out.
         kept: a state as its agent's own pytree, if that is to be kept.
@@ -84,7 +85,7 @@ class Job(Record):
         key: Array,
         successors: Array | None,
         keep: frozenset[str] = frozenset(),
-    ) -> "Job":
+    ) -> Job:
         """The agent must be prepared."""
         if agent.replans and "policy" in keep:
             raise ValueError(f"{_name(agent)} replans at every step, so it has no policy to keep.")
@@ -100,7 +101,8 @@ class Job(Record):
                     raise
                 methods.gets_threefry = True
         return cls(
-            *methods.arrays,
+            methods.arrays[0],
+            methods.arrays[1],
             jnp.int32(episodes),
             key,
             successors,
@@ -226,7 +228,7 @@ def explained(owner: Record, method: str) -> Iterator[None]:
 def _require_like(first: Any, after: Any, name: str) -> None:
     """The loop carries one state, so its structure, shapes and types are those that `init` gave."""
     cure = "Give it its final form in init, with room for all that it will hold."
-    if jax.tree.structure(after) != jax.tree.structure(first):
+    if jax.tree.structure(after) != jax.tree.structure(first):  # type: ignore[operator]
         raise ValueError(
             f"{name}.update must return a state with the structure that init gave, {jax.tree.structure(first)!s:.200}, "
             f"not {jax.tree.structure(after)!s:.200}. {cure}"

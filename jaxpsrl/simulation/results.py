@@ -93,7 +93,8 @@ class Results:
         }
 
         def restored(x: np.ndarray, kind: Any) -> Any:
-            return jax.random.wrap_key_data(runs_first(x), dtype=kind.dtype) if is_key(kind) else runs_first(x)
+            array: Any = runs_first(x)
+            return jax.random.wrap_key_data(array, dtype=kind.dtype) if is_key(kind) else array
 
         final = jax.tree.map(restored, self.final, self.kinds)
         if "learning_time" in final:

@@ -112,7 +112,7 @@ class Request:
     def job(self, episodes: int | None = None) -> Job:
         """Prepare the agent, for this request's episodes or so many, and trace it."""
         episodes = episodes or self.episodes
-        key = jax.random.wrap_key_data(np.array(divmod(self.seed, 2**32), np.uint32), impl="threefry2x32")
+        key = jax.random.wrap_key_data(jnp.array(divmod(self.seed, 2**32), jnp.uint32), impl="threefry2x32")
         job = Job.of(
             self.agent.prepare(self.problem, episodes), self.problem, episodes, key, self.successors, self.keep
         )

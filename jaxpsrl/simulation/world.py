@@ -53,7 +53,7 @@ class World(Record):
     bernoulli: bool = field(metadata=STATIC)
 
     @classmethod
-    def of(cls, mdp: MDP, successors: Array | None = None, block: int = 1) -> "World":
+    def of(cls, mdp: MDP, successors: Array | None = None, block: int = 1) -> World:
         """`successors` comes from `list_successors`, and `block` goes to `optimise`."""
 
         def listed(table: Array) -> Array:
@@ -113,18 +113,16 @@ class World(Record):
             column = outcome(self.move_edges, pair, for_move)
             return self._next_state(pair, column), (state, choice, column)
 
-        last, (states, actions, columns) = lax.scan(step, noise.first, (stages, noise.moves, noise.actions))
+        last, path = lax.scan(step, noise.first, (stages, noise.moves, noise.actions))
+        states, actions, columns = path
         rewards = self._pay(self.sizes.pair(stages, states, actions), columns, noise.rewards)
-        return Trajectory(
-            states, actions, rewards, columns if self.successors is None else jnp.append(states[1:], last)
-        )
+        next_states = columns if self.successors is None else jnp.append(states[1:], last)
+        return Trajectory(states, actions, rewards, next_states)
 
     def respond(self, stage: Array, state: Array, action: Array, noise: Noise) -> tuple[Array, Array]:
         """The reward and the next state of a single step, the same as in `play`."""
-        pair, (for_move, for_reward) = (
-            self.sizes.pair(stage, state, action),
-            at_stage((noise.moves, noise.rewards), stage),
-        )
+        pair = self.sizes.pair(stage, state, action)
+        for_move, for_reward = at_stage((noise.moves, noise.rewards), stage)
         column = outcome(self.move_edges, pair, for_move)
         return self._pay(pair, column, for_reward), self._next_state(pair, column)
 

@@ -20,7 +20,7 @@ class Archive:
     folder: Path
     manifest: Manifest
 
-    def narrowed(self, **fields: object) -> "Archive":
+    def narrowed(self, **fields: object) -> Archive:
         """With other `agents`, `problems`, `runs` or `record`."""
         return Archive(self.folder, self.manifest | fields)
 
@@ -66,7 +66,7 @@ class Archive:
                 return False
         return True
 
-    def covers(self, other: "Archive") -> bool:
+    def covers(self, other: Archive) -> bool:
         """Whether it has played every run of the other's, at least as far."""
         for cell, names in other.snapshots.items():
             for done in {name.done for name in names}:

@@ -9,6 +9,7 @@ from types import ModuleType, UnionType
 from typing import Any
 
 import numpy as np
+lazy import gymnasium as gym
 
 from jaxpsrl import agents, envs, priors
 from jaxpsrl.agents import Agent
@@ -118,8 +119,6 @@ def from_gymnasium(
     gymnasium: str, horizon: int, options: Table | None = None, initial: list[float] | None = None
 ) -> MDP:
     """The id of a tabular Gymnasium environment, such as FrozenLake-v1. `options` go to gymnasium.make."""
-    import gymnasium as gym
-
     # Given "module:name", Gymnasium would import that module.
     require_known("Gymnasium id", [str(gymnasium)], list(gym.registry))
     try:

@@ -4,11 +4,13 @@ import functools
 import itertools
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import jax
 import jaxlib
 from tqdm import tqdm
+lazy import cloudpickle
+lazy from distributed import Client
 
 from jaxpsrl._compiler import widths
 from jaxpsrl.simulation.identity import identity
@@ -20,11 +22,6 @@ from jaxpsrl.sweeps.segments import Chunk, Segment
 from jaxpsrl.sweeps.snapshots import FileName, Snapshot
 from jaxpsrl.sweeps.tasks import Shared, Task, Tasks
 
-if TYPE_CHECKING:
-    from distributed import Client
-
-T = TypeVar("T")
-
 SPARE_SEGMENTS = 256  # waiting for a thread, so that an adaptive cluster sees a reason to grow
 
 _checked_traces: set[str] = set()
@@ -34,7 +31,7 @@ _checked_traces: set[str] = set()
 class Machine:
     """Where runs are played: here, or on a client's workers, which may have another kind of device."""
 
-    def __init__(self, client: "Client | None" = None) -> None:
+    def __init__(self, client: Client | None = None) -> None:
         if client is not None and not hasattr(client, "nthreads"):
             raise TypeError(f"client must be a distributed.Client, such as Client(address), not {client!r:.60}.")
         self.client = client
@@ -44,7 +41,7 @@ class Machine:
     def _width(self, load: widths.Load, runs: int) -> int:
         return self._ask(functools.partial(widths.chunk_width, load, runs))
 
-    def _ask(self, question: Callable[[], T]) -> T:
+    def _ask[T](self, question: Callable[[], T]) -> T:
         if self.client is None:
             return question()
         tasks = Tasks(self.client)
@@ -62,17 +59,15 @@ def _software() -> dict[str, str]:
     return versions | {"device": jax.local_devices()[0].device_kind}
 
 
-def _in_release(release: str, function: Callable[..., T], *arguments: object) -> T:
+def _in_release[T](release: str, function: Callable[..., T], *arguments: object) -> T:
     """Every task checks, since a worker may join at any time."""
     if checkpoints.release() != release:
         raise ValueError(f"A Dask worker has jaxpsrl {checkpoints.release()}. Install {release} there, as here.")
     return function(*arguments)
 
 
-def _portable(function: Callable[[], T]) -> Callable[[], T]:
+def _portable[T](function: Callable[[], T]) -> Callable[[], T]:
     """Dask tries plain pickle first, which only names a module, even one that cloudpickle was told to send whole."""
-    import cloudpickle  # type: ignore[import-untyped]
-
     return functools.partial(_call_pickled, cloudpickle.dumps(function))
 
 
@@ -93,7 +88,7 @@ def _play_checked(run_set: RunSet, segment: Segment, player: Player) -> tuple[Sn
     return segment.play(player)
 
 
-def run_all(client: "Client", cells: Iterable[tuple[Request, RunSet, list[Chunk]]], bar: tqdm) -> None:
+def run_all(client: Client, cells: Iterable[tuple[Request, RunSet, list[Chunk]]], bar: tqdm) -> None:
     def every_chunk() -> Iterator[tuple[Shared, RunSet, Chunk]]:
         for request, run_set, missing in cells:
             player = Shared(_portable(functools.partial(request.player, run_set["width"])))

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable
 from types import ModuleType
 
+lazy import cloudpickle
+
 
 def import_modules(names: Iterable[str]) -> list[ModuleType]:
     """Each from the current folder if it is there, as under `python -m`, or else from the installed packages."""
@@ -31,8 +33,6 @@ def import_modules(names: Iterable[str]) -> list[ModuleType]:
 
 def send_to_workers(modules: Iterable[ModuleType]) -> None:
     """Have their code travel with Dask's tasks, so that workers need no copy of the files."""
-    import cloudpickle  # type: ignore[import-untyped]
-
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
 

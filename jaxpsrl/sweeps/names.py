@@ -4,9 +4,7 @@ import contextlib
 import difflib
 import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 def require_known(what: str, given: Iterable[str], valid: Collection[str]) -> None:
@@ -28,7 +26,7 @@ def noting(place: str) -> Iterator[None]:
         raise
 
 
-def call(function: Callable[..., T], arguments: dict[str, Any]) -> T:
+def call[T](function: Callable[..., T], arguments: dict[str, Any]) -> T:
     """`function(**arguments)`, if it has these parameters and needs no others."""
     name = getattr(function, "__name__", "the function")
     parameters = inspect.signature(function).parameters

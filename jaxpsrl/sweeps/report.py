@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from jaxpsrl.analysis import _drawing, plot_heatmap, plot_regret, plot_scaling, summary, to_csv
 from jaxpsrl.sweeps import files, loading
@@ -25,8 +26,6 @@ def text(rows: pd.DataFrame) -> str:
 
 def write(archive: Archive, out: Path, level: float) -> pd.DataFrame:
     """Write the summary and the figures."""
-    from matplotlib.figure import Figure
-
     end = archive.last_finished()
     last = archive.manifest["record"][-1]
     rows = summary(loading.read(archive, flat=True, record=[end]), level=level)

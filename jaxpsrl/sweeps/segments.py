@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from jaxpsrl.simulation.runner import Player, Tick
 from jaxpsrl.sweeps import checkpoints
 from jaxpsrl.sweeps.snapshots import FileName, Snapshot, Store
 
-Device: TypeAlias = Any  # a jax.Device, or None for the default; JAX gives it no static type
+type Device = Any  # a jax.Device, or None for the default; JAX gives it no static type
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Snapshot:
     checkpoint: bytes = b""
 
     @classmethod
-    def of(cls, span: range, done: int, arrays: dict[str, np.ndarray], checkpoint: bytes) -> "Snapshot":
+    def of(cls, span: range, done: int, arrays: dict[str, np.ndarray], checkpoint: bytes) -> Snapshot:
         np.savez(buffer := io.BytesIO(), **arrays)  # type: ignore[arg-type]
         results = buffer.getvalue()
         return cls(FileName(span.start, span.stop, done, zlib.crc32(results)), results, checkpoint)

@@ -9,7 +9,7 @@ import functools
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import numpy as np
@@ -21,7 +21,7 @@ RELEASE = "__release__"
 # Earlier releases stored `runs_last` with every MDP, and it was always false.
 _SAYS_NOTHING = {RELEASE, "runs_last"}
 
-Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
+type Json = bool | int | float | str | list[Json] | dict[str, Json] | None
 
 
 def describe(value: object) -> Json:
@@ -73,14 +73,14 @@ def same(old: Json, new: Json) -> bool:
     if isinstance(old, dict) and isinstance(new, dict):
         return all(same(old.get(key), new.get(key)) for key in old | new if key not in _SAYS_NOTHING)
     if isinstance(old, list) and isinstance(new, list):
-        return len(old) == len(new) and all(map(same, old, new))
+        return len(old) == len(new) and all(map(same, old, new, strict=True))
     return old == new
 
 
 def common_fields(description: Json, other: Json) -> Json:
     """The description, with only the fields that can be compared with another release's."""
     if isinstance(description, list) and isinstance(other, list) and len(description) == len(other):
-        return list(map(common_fields, description, other))
+        return list(map(common_fields, description, other, strict=True))
     if _is_code(description) or _is_code(other):  # releases describe it in different ways
         return None
     if not (isinstance(description, dict) and isinstance(other, dict)):

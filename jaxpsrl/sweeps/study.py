@@ -8,10 +8,11 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
+lazy from distributed import Client
 
 from jaxpsrl import _checks
 from jaxpsrl.agents import Agent
@@ -29,9 +30,6 @@ from jaxpsrl.sweeps.segments import Chunk, Device
 from jaxpsrl.sweeps.snapshots import Store
 from jaxpsrl.sweeps.specification import RELEASE, describe_record, difference
 
-if TYPE_CHECKING:
-    from distributed import Client
-
 STORABLE = ("imagined", "realised_regret")
 CHECKPOINT_SECONDS = 10.0
 LOG = logging.getLogger("jaxpsrl")
@@ -45,7 +43,7 @@ def sweep(
     runs: int = 1024,
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
-    client: "Client | None" = None,
+    client: "Client | None" = None,  # noqa: UP037 (the signature can then be read without Dask)
     record: Iterable[int] | None = None,
     keep: Iterable[str] | str = (),
     threshold: float | None = None,
@@ -126,7 +124,7 @@ class Study:
         self,
         out: str | os.PathLike[str],
         *,
-        client: "Client | None" = None,
+        client: Client | None = None,
         shard: tuple[int, int] | None = None,
         checkpoint_seconds: float = CHECKPOINT_SECONDS,
         progress: bool | None = None,

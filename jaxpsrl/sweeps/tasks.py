@@ -5,10 +5,9 @@ import queue
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from distributed import Client, Future
+lazy from distributed import Client, Future, KilledWorker
 
 RECOUNT_SECONDS = 5.0
 ATTEMPTS = 3  # Dask gives a task up when four workers have died with it, though it may only have been waiting there
@@ -31,7 +30,7 @@ class Shared:
     """An argument of many tasks. It is a task itself, not scattered data, so that it can be made again."""
 
     make: Callable[[], Any]
-    future: "Future | None" = None
+    future: Future | None = None
 
 
 @dataclass(eq=False)
@@ -49,7 +48,7 @@ class Tasks:
     tasks. Its limit is the cluster's own setting, and `retries=` does not cover deaths, so they are submitted again.
     """
 
-    def __init__(self, client: "Client") -> None:
+    def __init__(self, client: Client) -> None:
         self.client = client
         self.running: dict[Future, Task] = {}
         self.done: queue.SimpleQueue[Future] = queue.SimpleQueue()
@@ -72,8 +71,6 @@ class Tasks:
 
     def next_finished(self) -> tuple[Task, Any]:
         """Wait for a task and its result."""
-        from distributed import KilledWorker
-
         while True:
             self._watch_workers()
             with contextlib.suppress(queue.Empty):

@@ -31,7 +31,7 @@ class Trial(Record):
     paths: tuple[str, ...] = field(default=(), metadata=STATIC)
 
     @classmethod
-    def of(cls, job: Job, runs: int, reductions: frozenset[str]) -> "Trial":
+    def of(cls, job: Job, runs: int, reductions: frozenset[str]) -> Trial:
         """The job must have been traced `while_scoring`."""
         total = runs * job.members
         width = min(widths.chunk_width(chunks.load(job), total), 2 ** (total - 1).bit_length())
@@ -59,7 +59,7 @@ class Moments(Record):
     squares: Array
 
     @classmethod
-    def of(cls, values: Array, counted: Array) -> "Moments":
+    def of(cls, values: Array, counted: Array) -> Moments:
         count = counted.sum(dtype=jnp.float32)
         mean = values.sum(-1, where=counted) / count
         return cls(count, mean, ((values - mean[..., None]) ** 2).sum(-1, where=counted))
@@ -68,7 +68,7 @@ class Moments(Record):
     def stderr(self) -> Array:
         return (self.squares / (self.count * (self.count - 1))) ** 0.5
 
-    def merge(self, other: "Moments") -> "Moments":
+    def merge(self, other: Moments) -> Moments:
         count, gap = self.count + other.count, other.mean - self.mean
         share = other.count / count
         return Moments(count, self.mean + share * gap, self.squares + other.squares + self.count * share * gap * gap)

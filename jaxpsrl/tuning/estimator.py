@@ -28,7 +28,7 @@ from jaxpsrl.simulation.world import World
 from jaxpsrl.tuning.dependence import Dependence
 from jaxpsrl.tuning.scores import Scores, with_scores
 
-REDUCTIONS = ("regret_to_go", "baseline", "integration")
+REDUCTIONS: tuple[str, ...] = ("regret_to_go", "baseline", "integration")
 
 
 class Sources(NamedTuple):
@@ -92,6 +92,8 @@ def estimate(
 
     flat, unflatten = ravel_pytree(parameters)
     smooth = bool(depends.direct.intersection(paths))
+    differentiate: Callable[..., Any]
+    by_parameters: Callable[[Any], Arrays]
     if paths and (
         (smooth and flat.size == 1) or not _holds_sources(lambda x: play(x, run.state, job.episodes)[0][1], first)
     ):

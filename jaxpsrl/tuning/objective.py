@@ -13,8 +13,9 @@ from jaxpsrl._record import with_leaves
 from jaxpsrl.agents import Agent
 from jaxpsrl.models import MDP
 from jaxpsrl.priors import Prior
-from jaxpsrl.simulation import runner, simulate
+from jaxpsrl.simulation import runner
 from jaxpsrl.simulation.job import members
+from jaxpsrl.simulation.simulate import simulate
 from jaxpsrl.tuning.average import REGRET, Moments, average_alone
 from jaxpsrl.tuning.gradient import checked_trial
 from jaxpsrl.tuning.parameters import Coordinate
@@ -58,7 +59,7 @@ class Objective:
 
     @functools.cached_property
     def scored(self) -> dict[str, str]:
-        """The paths of the parameters that have a gradient at the start. For some, only play shows that they have none."""
+        """The paths of the parameters that have a gradient at the start. Only play shows that some have none."""
         found = self._score(self.agent_at(self.start), self._candidates) if self._candidates else {}
         usable = {
             name: self.coordinates[name].parameter.held | ~np.isnan(found[path].mean)

@@ -53,7 +53,8 @@ class Parameter:
 def with_prior(agent: Agent, problem: MDP | Prior) -> Agent:
     """The agent with its default prior written out. On a batch, that is one prior for the whole batch's rewards."""
     changes: dict[str, Agent | Prior] = {}
-    for field in dataclasses.fields(agent) if dataclasses.is_dataclass(agent) else ():
+    fields: tuple[dataclasses.Field, ...] = dataclasses.fields(agent) if dataclasses.is_dataclass(agent) else ()
+    for field in fields:
         if isinstance(value := getattr(agent, field.name), Agent):
             changes[field.name] = with_prior(value, problem)
         elif value is None and field.metadata.get("default_prior"):
@@ -105,7 +106,7 @@ class Coordinate:
     unit: float
 
     @classmethod
-    def of(cls, parameter: Parameter, bounds: Bounds | None, reward_scale: float) -> "Coordinate":
+    def of(cls, parameter: Parameter, bounds: Bounds | None, reward_scale: float) -> Coordinate:
         value, path = np.asarray(parameter.value), parameter.path
         # Where nothing is declared, a number that starts positive stays positive.
         positive = value.min() >= 0 and (value.max() > 0 or "prior." in path)

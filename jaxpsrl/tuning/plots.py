@@ -1,28 +1,23 @@
 """The figure of a tuning run. Matplotlib is imported only when it is drawn."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+lazy import matplotlib.pyplot as plt
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from jaxpsrl.analysis.plots import COLOURS
 from jaxpsrl.tuning.tune import Tuning
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 MOST_LINES = 64
 
 
-def plot_tuning(result: Tuning) -> "Figure":
+def plot_tuning(result: Tuning) -> Figure:
     """Draw regret at each step, the result on fresh runs, and below them the path of each parameter.
 
     An array has a line for each entry, or for 64 evenly spaced ones if it is larger.
     """
     if not isinstance(result, Tuning):
         raise TypeError(f"plot_tuning takes the result of jp.tune, not {type(result).__name__}.")
-    import matplotlib.pyplot as plt
-    from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator, NullFormatter
-
     history, count = result.history, len(result.parameters)
     steps, regret, margin = history["step"].values, history["regret"].values, 1.96 * history["stderr"].values
     figure = plt.figure(figsize=(6, 3 + 1.1 * count), layout="constrained")

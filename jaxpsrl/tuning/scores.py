@@ -1,7 +1,7 @@
 """Adding up the scores that draws have left in a trace."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,25 +11,23 @@ from jaxpsrl._compiler.graph import Graph, Node, Op, graph_of, operations, scan_
 from jaxpsrl.random._scores import Score
 from jaxpsrl.tuning.dependence import DRAWS
 
-T = TypeVar("T")
-
 
 class Scores(NamedTuple):
-    """Those of the draws that came before an episode's regret was settled, of the `late` ones, and all their `atoms`."""
+    """Those of the draws before an episode's regret was settled, of the `late` ones, and all their `atoms`."""
 
     early: Array
     late: Array
     atoms: Array
 
     @classmethod
-    def zeros(cls) -> "Scores":
+    def zeros(cls) -> Scores:
         return cls(*[jnp.float32(0)] * 3)
 
-    def add(self, other: "Scores") -> "Scores":
+    def add(self, other: Scores) -> Scores:
         return Scores(*(x + y.sum() for x, y in zip(self, other, strict=True)))
 
 
-def with_scores(function: Callable[..., T], *arguments: Any) -> tuple[T, Scores]:
+def with_scores[T](function: Callable[..., T], *arguments: Any) -> tuple[T, Scores]:
     """The function's result, in which each draw is held fixed, and the total of the draws' scores."""
     closed, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
     outputs, scores = _evaluate(graph_of(closed, for_derivatives=True), jax.tree.leaves(arguments))
@@ -40,7 +38,7 @@ def _evaluate(graph: Graph, inputs: Sequence[Array]) -> tuple[list[Array], Score
     arrays, total = dict(zip(graph.inputs, inputs, strict=True)), Scores.zeros()
 
     def read(node: Node) -> Array:
-        return arrays[node] if node in arrays else node.value
+        return arrays.get(node, node.value)
 
     for op in graph.ops:
         operands = [read(node) for node in op.inputs]
@@ -63,9 +61,8 @@ def _draw(graph: Graph, op: Op, operands: list[Array]) -> tuple[list[Array], Sco
     readers = {other.name for other in graph.ops if any(node in drawn for node in other.inputs)}
     only_planned_on = readers == {"for_policy"} and not any(node in drawn for node in graph.outputs)
     own, zero = score.of_policy if only_planned_on else score.score, jnp.float32(0)
-    return [*score, *values], Scores(zero, own, score.atoms) if op.name == "late_draw" else Scores(
-        own, zero, score.atoms
-    )
+    early, late = (zero, own) if op.name == "late_draw" else (own, zero)
+    return [*score, *values], Scores(early, late, score.atoms)
 
 
 def _scan(op: Op, operands: list[Array]) -> tuple[list[Array], Scores]:
@@ -77,7 +74,8 @@ def _scan(op: Op, operands: list[Array]) -> tuple[list[Array], Scores]:
         return outputs[:carried], (outputs[carried:], scores)
 
     settings = {name: op.params[name] for name in ("length", "reverse", "unroll")}
-    last, (stacked, scores) = lax.scan(step, operands[fixed : fixed + carried], operands[fixed + carried :], **settings)
+    last, outputs = lax.scan(step, operands[fixed : fixed + carried], operands[fixed + carried :], **settings)
+    stacked, scores = outputs
     return [*last, *stacked], scores
 
 

@@ -2,15 +2,13 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
+lazy import optax
 
 from jaxpsrl.tuning.objective import Objective, Point, mean_and_error
-
-if TYPE_CHECKING:
-    import optax
 
 JUMPS = 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, 8.0, -8.0, 16.0, -16.0
 SCAN_SHARE = 1 / 4  # of the runs of a step
@@ -57,11 +55,9 @@ def scan(objective: Objective, point: Point, rounds: int) -> Iterator[Visit]:
 
 
 def descend(
-    objective: Objective, point: Point, optimizer: "optax.GradientTransformation", steps: int, method: str
+    objective: Objective, point: Point, optimizer: optax.GradientTransformation, steps: int, method: str
 ) -> Iterator[Visit]:
     """Follow the slopes, on new runs at every step."""
-    import optax
-
     update = jax.jit(optax.with_extra_args_support(optimizer).update)
     state, scored = optimizer.init(_single(point)), [] if method == "differences" else list(objective.scored)
     for step in range(steps):

@@ -3,11 +3,11 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
 import xarray as xr
+lazy import optax
 
 from jaxpsrl import _checks
 from jaxpsrl._record import by_path
@@ -20,9 +20,6 @@ from jaxpsrl.tuning import search
 from jaxpsrl.tuning.gradient import checked_trial
 from jaxpsrl.tuning.objective import Objective
 from jaxpsrl.tuning.parameters import Bounds, Coordinate, choose, parameters, task_of, with_prior
-
-if TYPE_CHECKING:
-    import optax
 
 LEARNING_RATE = 0.15
 STEP_WORK = 10**8  # products in the backups of one estimate
@@ -64,7 +61,7 @@ def tune(
     seed: int = 0,
     learn: Iterable[str] | str | None = None,
     bounds: Mapping[str, Bounds] | None = None,
-    optimizer: "optax.GradientTransformation | None" = None,
+    optimizer: optax.GradientTransformation | None = None,
     method: str = "auto",
     steps: int = 100,
     scans: int = 10,
@@ -129,7 +126,7 @@ def _default_runs(sizes: Sizes, episodes: int) -> int:
 
 def _search(
     objective: Objective,
-    optimizer: "optax.GradientTransformation",
+    optimizer: optax.GradientTransformation,
     method: str,
     steps: int,
     scans: int,
@@ -181,9 +178,7 @@ def _coordinates(
     return [Coordinate.of(parameter, bounds.get(name), scale) for name, parameter in chosen.items()]
 
 
-def _checked_optimizer(optimizer: "optax.GradientTransformation | None", steps: int) -> "optax.GradientTransformation":
-    import optax  # here, so that importing the package does not pay for it
-
+def _checked_optimizer(optimizer: optax.GradientTransformation | None, steps: int) -> optax.GradientTransformation:
     if optimizer is None:
         return optax.adam(optax.cosine_decay_schedule(LEARNING_RATE, max(steps, 1)), b2=0.99)
     if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):

@@ -41,7 +41,9 @@ def test_indices(name, wins, losses):
 def test_bayes_ucb_on_gaussian_arms():
     agent, wins, n = agents.BayesUCB(), np.array([5, 1, 9]), np.array([6, 2, 20])
     index = stats.norm.ppf(1 - 1 / 29, (1 + wins) / (1 + n), 2 / np.sqrt(1 + n))  # the default prior is N(1, 2²)
-    assert jp.compiled(agent.plan)(after(agent, [5, 1, 9], [1, 1, 11], NORMAL), KEY).value == pytest.approx(index.max(), rel=1e-5)
+    assert jp.compiled(agent.plan)(after(agent, [5, 1, 9], [1, 1, 11], NORMAL), KEY).value == pytest.approx(
+        index.max(), rel=1e-5
+    )
 
 
 @pytest.mark.parametrize("agent", [agents.UCB1(), agents.KLUCB()], ids=["ucb1", "kl-ucb"])

@@ -159,7 +159,9 @@ def test_optimistic_q_learning():
         q[pair] += (H + 1) / (H + n[pair]) * (seen.unit[k, h] + future + bonus - q[pair])
     state = learned(agent, False)
     np.testing.assert_allclose(state.q, q[:H], rtol=1e-5)
-    assert_greedy(jp.compiled(agent.plan)(state, KEY), q[:H], H * LOW + SCALE * np.minimum(H, q[0].max(-1)) @ seen.mdp.initial)
+    assert_greedy(
+        jp.compiled(agent.plan)(state, KEY), q[:H], H * LOW + SCALE * np.minimum(H, q[0].max(-1)) @ seen.mdp.initial
+    )
 
 
 def soft_induct(backup, seen, tau):
@@ -175,7 +177,9 @@ def assert_soft(plan, backup, seen, tau):
 @STAGED
 def test_soft_q_learning(staged):
     agent = agents.SoftQLearning(temperature=0.2)
-    assert_soft(jp.compiled(agent.plan)(learned(agent, staged), KEY), lambda d, v, h: d.m + d.mean @ v, history(staged), 0.2)
+    assert_soft(
+        jp.compiled(agent.plan)(learned(agent, staged), KEY), lambda d, v, h: d.m + d.mean @ v, history(staged), 0.2
+    )
 
 
 def assert_k_learning(agent, state, backup, seen):

@@ -6,8 +6,8 @@ import pytest
 from reference import best_in_intervals, best_in_kl_ball, best_in_l1_ball, random_model
 
 import jaxpsrl as jp
-from jaxpsrl.models.lists import from_lists
 from jaxpsrl.agents import Intervals, KLBall, L1Ball
+from jaxpsrl.models.lists import from_lists
 
 
 def case(states, seed):

@@ -1,5 +1,6 @@
 """Loops and branches. On a CPU, the outermost loop that can be one kernel becomes one."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from jaxpsrl._compiler import backend, scopes
 from jaxpsrl._compiler.graph import Graph, Op, scan_counts, spread, spread_over
 from jaxpsrl._compiler.rules.reductions import any_run
 from jaxpsrl._compiler.values import Either, Value, by_entry
-from jaxpsrl._compiler.walk import Operand, across_runs, rule, runs_of, walk
+from jaxpsrl._compiler.walk import Operand, across_runs, array_of, rule, runs_of, walk
 
 WORTH_SKIPPING = 16  # operations in a branch
 
@@ -60,11 +61,8 @@ def _scan(op: Op, *inputs: Operand) -> list[Operand]:
     fixed, carried = scan_counts(op.inputs, op.outputs, body.inputs, body.outputs)
     for i, x in enumerate(inputs[:fixed]):
         if isinstance(x, Value) and isinstance(x.form, Either):  # a loop for each, in the form that suits it
-            return _switch(
-                x.form.index,
-                [lambda f=f, i=i: _scan(op, *inputs[:i], f(), *inputs[i + 1 :]) for f in x.form.choices],
-                varies,
-            )  # type: ignore[misc]
+            loops = [functools.partial(_scan_with, op, inputs, i, option) for option in x.form.options]
+            return _switch(x.form.choice, loops, varies)
     carry, rows = _Carry(inputs[fixed : fixed + carried], body, fixed, varies), inputs[fixed + carried :]
     if op.params["length"] == 1:
         outputs = walk(body, [*inputs[:fixed], *carry.first, *jax.tree.map(lambda x: x.at(0, 0), rows)])
@@ -82,6 +80,10 @@ def _scan(op: Op, *inputs: Operand) -> list[Operand]:
 
     last, stacked = _loop(build)
     return [*carry.whole(last), *stacked]
+
+
+def _scan_with(op: Op, inputs: Sequence[Operand], place: int, option: Callable[[], Value]) -> list[Operand]:
+    return _scan(op, *inputs[:place], option(), *inputs[place + 1 :])
 
 
 @rule("while", takes_keys=True)
@@ -118,27 +120,28 @@ def _cond(op: Op, index: Value, *inputs: Operand) -> list[Operand] | None:
         return None
     varies = _varies(op, [index, *inputs])
     if index.runs == 1 and target != "device":
-        number = jnp.asarray(index.expression.emit())
-        if len(op.outputs) > 1 or not any(body.ops and body.ops[-1].name == "from_lists" for body in op.bodies):
-            return _switch(number, branches, varies)
-        either = Either(number, [lambda branch=branch: branch()[0] for branch in branches])  # type: ignore[misc]
-        runs = scopes.current().runs if varies[0] else 1
-        return [
-            Value.later(
-                lambda: _switch(number, branches, varies)[0].array(), op.shape, op.outputs[0].dtype, runs, either
-            )
-        ]  # type: ignore[union-attr]
+        choice = jnp.asarray(index.expression.emit())
+        if len(op.outputs) == 1 and any(body.ops and body.ops[-1].name == "from_lists" for body in op.bodies):
+            return [_either(op, choice, branches, varies)]
+        return _switch(choice, branches, varies)
     outputs: list[Operand] = []
     for number, (body, branch) in enumerate(zip(op.bodies, branches, strict=True)):
         taken = by_entry(lambda x, number=number: x == number, index, dtype=jnp.dtype(bool))
-        if target != "device" and len(body.ops) >= WORTH_SKIPPING:
-            found = _if_any_run(taken, branch, varies)
-        else:
-            found = branch()
-        outputs = (
-            jax.tree.map(lambda new, old, taken=taken: _choose(taken, new, old), found, outputs) if number else found
-        )
+        worth_skipping = target != "device" and len(body.ops) >= WORTH_SKIPPING
+        found = _if_any_run(taken, branch, varies) if worth_skipping else branch()
+        outputs = jax.tree.map(functools.partial(_choose, taken), found, outputs) if number else found
     return outputs
+
+
+def _either(op: Op, choice: Array, branches: Sequence[Callable[[], Any]], varies: Sequence[int]) -> Value:
+    """A table that may be lists. The choice is put off, so that a loop that reads it can have a form for each."""
+
+    def chosen() -> Array:
+        return array_of(_switch(choice, branches, varies)[0])
+
+    options = [functools.partial(lambda branch: branch()[0], branch) for branch in branches]
+    runs = scopes.current().runs if varies[0] else 1
+    return Value.later(chosen, op.shape, op.outputs[0].dtype, runs, Either(choice, options))
 
 
 def _switch(index: Array, branches: Sequence[Callable[[], Any]], varies: Sequence[int]) -> list[Operand]:

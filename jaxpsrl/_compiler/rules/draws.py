@@ -51,7 +51,7 @@ def _bits(op: Op, key: Keys) -> Value | None:
 def _bisect(op: Op, edges: Value, word: Value, *row: Value) -> Value:
     """In a row of increasing edges, how many are at most the word."""
     count, below = edges.shape[-1], Value.constant(np.zeros((), np.int32)).reshaped(op.shape)
-    row_start = position_of(edges.shape, [*map(clamped, row, (n - 1 for n in edges.shape)), below])
+    row_start = position_of(edges.shape, [*map(clamped, row, (n - 1 for n in edges.shape[:-1]), strict=True), below])
     while count > 1:
         half = count // 2
         edge = take(edges, by_entry(lambda start, below, half=half: start + below + (half - 1), row_start, below))

@@ -81,23 +81,21 @@ def write(table: Value, position: Value, terms: Value, inside: Value | None, nam
         terms, inside = by_entry(lambda term, inside: jnp.where(inside, term, 0), terms, inside), None
     if math.prod(terms.shape) * math.prod(table.shape) <= TINY_TABLE:
         return _write_by_comparing(table, position, terms, inside, combine)
-    flat, places = (
-        settle(table.stored(runs).reshape(-1)),
-        in_runs(position.with_axes(terms.shape, range(len(terms.shape))), runs),
-    )
-    places, terms, inside = (x and flatten(x.array(runs)) for x in (places, terms, inside))  # type: ignore[assignment]
+    flat = settle(table.stored(runs).reshape(-1))
+    places = flatten(in_runs(position.with_axes(terms.shape, range(len(terms.shape))), runs).array(runs))
+    updates, kept = flatten(terms.array(runs)), None if inside is None else flatten(inside.array(runs))
     if scopes.current().target != "kernel":
-        places = places if inside is None else jnp.where(inside, places, flat.size)
-        written = getattr(flat.at[places], method)(terms, mode="drop", wrap_negative_indices=False)
+        places = places if kept is None else jnp.where(kept, places, flat.size)
+        written = getattr(flat.at[places], method)(updates, mode="drop", wrap_negative_indices=False)
         return Value.of(settle(written.reshape(*table.shape, runs)))
 
-    def step(flat: Array, entry: tuple[Array, Array, Array | None]) -> tuple[Array, None]:
-        place, term, inside = entry
+    def step(flat: Array, entry: Any) -> tuple[Array, None]:
+        place, term, kept = entry
         old = lax.dynamic_index_in_dim(flat, place, 0, False, allow_negative_indices=False)
-        new = combine(old, term) if inside is None else lax.select(inside, combine(old, term), old)
+        new = combine(old, term) if kept is None else lax.select(kept, combine(old, term), old)
         return lax.dynamic_update_index_in_dim(flat, new, place, 0, allow_negative_indices=False), None
 
-    entries = lax.bitcast_convert_type(places, jnp.uint32), terms, inside
+    entries = lax.bitcast_convert_type(places, jnp.uint32), updates, kept
     return Value.of(settle(settle(lax.scan(step, flat, entries, unroll=8)[0]).reshape(*table.shape, runs)))
 
 

@@ -51,8 +51,8 @@ def _best_share(op: Op, limits: Value, mass: Value, values: Value) -> Value | No
     """No sort. A short row's best share comes from the dual, and a long one is filled in an order found by counting."""
     if len(limits.shape) != 3:
         return None
-    if isinstance(limits.form, Lists):
-        limits, columns = limits.form.weights, take(values, limits.form.successors)
+    if isinstance(lists := limits.form, Lists):
+        limits, columns = lists.weights, take(values, lists.successors)
     elif limits.shape[2] <= FEW_COLUMNS:
         columns = values.reshaped((1, 1, *values.shape))
     else:

@@ -80,8 +80,8 @@ def expect(table: Value, values: Value) -> Value:
         return Value.of(settle(_matmul(table.stored()[..., 0], values.stored()[:, 0]))[..., None])
     if runs_of([table, values]) == 1 and has_matrix(table):
         product = _matmul(matrix_of(table), padded(values.stored()[:, 0]))[:, None]
-    elif isinstance(table.form, Lists) and table.form.successors.runs == 1:
-        weights, successors = table.laid_out("lists", lambda: [_columns_first(x, order) for x in table.form])  # type: ignore[union-attr]
+    elif isinstance(lists := table.form, Lists) and lists.successors.runs == 1:
+        weights, successors = table.laid_out("lists", lambda: [_columns_first(x, order) for x in lists])
         by_state = values.stored()
         product = combine(
             lax.add, [p * rows(by_state, after[:, 0]) for p, after in zip(weights, successors, strict=True)]

@@ -1,4 +1,4 @@
-"""Sums, extremes and orders along an axis. XLA's own reduction of an inner axis is 20 times slower than a sum of slices."""
+"""Sums, extremes and orders along an axis. XLA reduces an inner axis 20 times slower than it adds slices."""
 
 import functools
 import itertools

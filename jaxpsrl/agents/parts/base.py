@@ -68,7 +68,7 @@ class Agent(Record, ABC):
         for name, suits in self._declared("suits").items():
             suits(getattr(self, name), problem)
 
-    def prepare(self, problem: MDP | Prior, episodes: int) -> "Agent":
+    def prepare(self, problem: MDP | Prior, episodes: int) -> Agent:
         """The agent that will play, after any work that all runs share. `simulate` asks once, outside `jit`."""
         return self
 
@@ -81,7 +81,7 @@ class Agent(Record, ABC):
         return {name: converters[name](name, values[name]) for name in converters if name in values}
 
     def _declared(self, kind: str) -> dict[str, Callable[..., Any]]:
-        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        fields: tuple[dataclasses.Field, ...] = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
         return {field.name: field.metadata[kind] for field in fields if kind in field.metadata}
 
 

@@ -27,7 +27,7 @@ class Belief(Record):
     posterior: Any
     steps: Array
     task: Task
-    coins: "Coins | None"
+    coins: Coins | None
 
     @classmethod
     def of(cls, task: Task, prior: Prior | None = None) -> Self:

@@ -27,7 +27,7 @@ HALVINGS = 13
 
 
 def greedy_plan(task: Task, backup: Backup, key: Array, cap: float = math.inf, logits: Array | None = None) -> Plan:
-    """Backward induction with V = min(cap, max Q). Ties are broken uniformly, or by any `logits` (S, A) of the rewards."""
+    """Backward induction with V = min(cap, max Q). Ties are broken uniformly, or by the rewards' `logits` (S, A)."""
 
     def capped(values: Array, stage: Stage) -> Array:
         return backup(values if cap == math.inf else jnp.minimum(values, cap - stage.level), stage)
@@ -41,7 +41,7 @@ def greedy_plan(task: Task, backup: Backup, key: Array, cap: float = math.inf, l
     return plan()
 
 
-def soft_plan(task: Task, backup: Backup, temperature: Array) -> Plan:
+def soft_plan(task: Task, backup: Backup, temperature: Array | float) -> Plan:
     """Backward induction with V = τ logsumexp(Q / τ), and the Boltzmann policy."""
 
     @compiled

@@ -43,7 +43,7 @@ class Task(Record, Sized):
     _successors: Array | None = None
 
     @classmethod
-    def of(cls, problem: MDP | Prior, episodes: Array | int, key: Array | None = None) -> "Task":
+    def of(cls, problem: MDP | Prior, episodes: Array | int, key: Array | None = None) -> Task:
         """The task of a problem, to step an agent by hand. The key defaults to one that is always the same.
 
         Of a batch of MDPs, it is that of the first.
@@ -64,11 +64,11 @@ class Task(Record, Sized):
             key=cheap(jax.random.key(0) if key is None else key),
         )
 
-    def summary(self) -> "Task":
+    def summary(self) -> Task:
         """Without the prior and the key, to keep in a state."""
         return self.replace(prior=None, key=None, _successors=None)
 
-    def require_bandit(self, agent: object) -> "Task":
+    def require_bandit(self, agent: object) -> Task:
         """Refuse any other problem, in the agent's name."""
         if (self.states, self.horizon) != (1, 1):
             raise ValueError(f"{type(agent).__name__} plays bandits, with 1 state and horizon 1, not {self.sizes}.")
