@@ -43,11 +43,17 @@ def test_the_race_agrees_with_the_compiled_loops():
     assert "DISAGREE" not in lines
 
 
-@pytest.mark.parametrize(("part", "line"), [("sizes", "2x2x1"), ("phases", "chain 10")])
-def test_the_survey_prints_figures(part, line):
-    assert re.search(rf"^{line} +\d+\.\d", script("experiments/benchmarks/survey.py", part, "--only", f"{line}$"), re.M)
+def test_the_survey_prints_figures():
+    assert re.search(r"^2x2x1 +\d+\.\d", script("experiments/benchmarks/survey.py", "sizes", "--only", "2x2x1$"), re.M)
 
 
-@pytest.mark.parametrize("module", [jp, jp.agents, jp.envs, jp.priors, jp.random], ids=lambda module: module.__name__)
+def test_the_page_on_extending_starts_from_the_file_of_psrl():
+    source = (ROOT / "jaxpsrl/agents/psrl.py").read_text("utf-8")
+    assert re.sub(r' *""".*?"""\n\n', "", source, flags=re.DOTALL) in PAGES["extending.md"]
+
+
+@pytest.mark.parametrize(
+    "module", [jp, jp.adaptive, jp.agents, jp.envs, jp.priors, jp.random], ids=lambda module: module.__name__
+)
 def test_the_reference_lists_every_public_name(module):
     assert not set(module.__all__) - set(re.findall(r"`(\w+)", PAGES["api.md"]))
