@@ -25,6 +25,13 @@ class Episode(Record):
     regret: Array
     state: State
 
+    @property
+    def checked_regret(self) -> Array:
+        """NaN too if the plan's value is. The gradient leaves that out, or it would count as a use of every draw."""
+        if self.plan is None or self.plan.value is None:
+            return self.regret
+        return _nan_unless(~jnp.isnan(self.plan.value), self.regret)
+
 
 def play_episode(job: Job, world: World, state: State, key: Array) -> Episode:
     for_plan, for_world = jax.random.split(key)
@@ -35,8 +42,6 @@ def play_episode(job: Job, world: World, state: State, key: Array) -> Episode:
         policy, valid = _checked_actions(plan.policy, job.sizes.actions)
     else:
         policy, valid = _checked_probabilities(plan.policy)
-    if plan.value is not None:
-        valid &= ~jnp.isnan(plan.value)
     steps = world.play(policy, for_world)
     regret = _nan_unless(valid, world.regret(policy))
     return Episode(Plan(policy, plan.value), steps, regret, job.learn(job.agent, state, steps))

@@ -49,16 +49,15 @@ def start(job: Job, number: Array, member: Array) -> tuple[World, Run]:
 def episode(job: Job, world: World, run: Run, number: Array) -> tuple[Run, Arrays]:
     """Play one episode and add it to the totals. `number` counts from 0. Also returns what is recorded, by name."""
     played = play_episode(job, world, run.state, jax.random.fold_in(run.key, number))
-    gains = {"regret": played.regret, "reward": played.steps.rewards.sum()}
+    gains = {"regret": played.checked_regret, "reward": played.steps.rewards.sum()}
     if "realised_regret" in job.keep:
         gains["realised_regret"] = world.realised_regret(played.steps)
     after = run.replace(state=played.state, totals={name: run.totals[name].add(gain) for name, gain in gains.items()})
 
     recorded = {name: total.value for name, total in after.totals.items()}
     if "imagined" in job.keep:
-        recorded["imagined"] = (
-            jnp.float32(jnp.nan) if played.plan is None or played.plan.value is None else played.plan.value
-        )
+        value = None if played.plan is None else played.plan.value
+        recorded["imagined"] = jnp.float32(jnp.nan) if value is None else value
     if "trajectories" in job.keep:
         recorded |= vars(played.steps)
     if "policy" in job.keep:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import pickle
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -75,8 +76,25 @@ def _call_pickled(function: bytes) -> Any:
     return pickle.loads(function)()
 
 
-def _play_checked(run_set: RunSet, segment: Segment, player: Player) -> tuple[Snapshot, FileName | None]:
+class _Recipe:
+    """A trace cannot be pickled. So what travels between workers is how to make a player, and each makes its own."""
+
+    def __init__(self, make: Callable[[], Player]) -> None:
+        self.make = make
+        self._made = functools.cache(make)
+        self._making = threading.Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[Callable[[], Player]]]:
+        return _Recipe, (self.make,)
+
+    def player(self) -> Player:
+        with self._making:
+            return self._made()
+
+
+def _play_checked(run_set: RunSet, segment: Segment, recipe: _Recipe) -> tuple[Snapshot, FileName | None]:
     """A worker may have imported another version of the user's modules than the client has."""
+    player = recipe.player()
     if (trace := run_set.get("trace")) and trace not in _checked_traces:
         if identity(player.job) != trace:
             agent, problem = cell_of(run_set)
@@ -91,7 +109,8 @@ def _play_checked(run_set: RunSet, segment: Segment, player: Player) -> tuple[Sn
 def run_all(client: Client, cells: Iterable[tuple[Request, RunSet, list[Chunk]]], bar: tqdm) -> None:
     def every_chunk() -> Iterator[tuple[Shared, RunSet, Chunk]]:
         for request, run_set, missing in cells:
-            player = Shared(_portable(functools.partial(request.player, run_set["width"])))
+            make = _portable(functools.partial(request.player, run_set["width"]))
+            player = Shared(functools.partial(_Recipe, make))
             yield from ((player, run_set, chunk) for chunk in missing)
 
     def submit(player: Shared, run_set: RunSet, chunk: Chunk, segment: Segment) -> None:

@@ -30,7 +30,7 @@ class Shared:
     """An argument of many tasks. It is a task itself, not scattered data, so that it can be made again."""
 
     make: Callable[[], Any]
-    future: Future | None = None
+    future: "Future | None" = None  # noqa: UP037 (a dataclass reads its annotations, which would import Dask)
 
 
 @dataclass(eq=False)

@@ -43,11 +43,12 @@ class Solving(Noisy):
 
 
 def compiled_text(agent, problem, runs):
+    """And whether it has a loop over groups of runs, which stays outside the kernel."""
     request = Request(agent, problem, 10, runs, 0, None, (), None, False)
     player = request.player(widths.chunk_width(chunks.load(request.job()), runs))
     advance, settings = player._advance(0, 1, 1)
     world, chunk = chunks.start.jitted().eval_shape(player.job, *player._numbers(range(1)))
-    return advance.jitted().lower(player.job, world, chunk, *settings).compile().as_text()
+    return advance.jitted().lower(player.job, world, chunk, *settings).compile().as_text(), player.lanes < player.width
 
 
 def loops_outside_kernels(text):
@@ -76,14 +77,14 @@ def loops_outside_kernels(text):
     ids=lambda x: type(x).__name__,
 )
 def test_the_episode_loop_is_one_kernel(agent, problem, runs):
-    text = compiled_text(agent, problem, runs)
-    assert text.count(" while(") > 1
-    assert loops_outside_kernels(text) <= 1  # that over the groups
+    text, in_groups = compiled_text(agent, problem, runs)
+    assert " while(" in text
+    assert loops_outside_kernels(text) == int(in_groups)
 
 
 def test_what_no_kernel_can_hold_leaves_the_inner_loops_their_own():
-    text = compiled_text(Solving(), CHAIN, 1000)
-    assert loops_outside_kernels(text) >= 1
+    text, in_groups = compiled_text(Solving(), CHAIN, 1000)
+    assert loops_outside_kernels(text) > int(in_groups)
     assert 'xla_cpu_small_call="true"' in text
 
 

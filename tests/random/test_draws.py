@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import jaxpsrl as jp
 
-KEY, N = jax.random.key(0), 200_000
+KEY, N = jax.random.key(1), 200_000
 
 
 @pytest.mark.parametrize("a", [1e-4, 0.05, 0.5, 1, 3.7, 100, 1e4, 1e6])

@@ -115,7 +115,7 @@ def test_several_devices_share_the_chunks(tmp_path, start, expected):
     spy = """
 import jaxpsrl.cli, jaxpsrl.sweeps.checkpoints as checkpoints
 pack = checkpoints.pack
-checkpoints.pack = lambda chunk: print("device", chunk.stream.words.device.id, end=";") or pack(chunk)
+checkpoints.pack = lambda chunk: print("device", chunk.totals["regret"].value.device.id, end=";") or pack(chunk)
 jaxpsrl.cli.main()
 """
     printed = finish(start(entry=("-c", spy), JAX_NUM_CPU_DEVICES="2"))[0]

@@ -35,15 +35,15 @@ def edit_manifest(folder, change):
 @pytest.fixture
 def install(monkeypatch):
     """Stand in for release `number`, which draws other numbers from the same seed."""
-    player = Request.player
+    job = Request.job
 
     def install(number):
-        def reseeded(self, width):
+        def reseeded(self, episodes=None):
             self.seed = number
-            return player(self, width)
+            return job(self, episodes)
 
         monkeypatch.setattr(checkpoints, "release", lambda: f"{number}.0")
-        monkeypatch.setattr(Request, "player", reseeded)
+        monkeypatch.setattr(Request, "job", reseeded)
 
     return install
 

@@ -1,7 +1,5 @@
 """`bayes_regret` and `regret_gradient` against closed forms and reference values, and how they compose with JAX."""
 
-from dataclasses import dataclass
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -164,18 +162,15 @@ def test_memory_does_not_grow_with_the_episodes():
     assert 0 < largest_array(2) == largest_array(10**6) < 10**5
 
 
-@dataclass(frozen=True)
-class Biased(agents.Agent):
-    chance: float = 0.5
+def test_a_batch_has_the_gradient_by_its_noise_that_its_member_has():
+    def slope(wrap):
+        def regret(std):
+            return jp.bayes_regret(KEY, thompson(), wrap(jp.envs.gaussian_bandit([1, 0], std)), episodes=5, runs=2**14)
 
-    def init(self, task):
-        return ()
+        return jax.grad(regret)(1.0)
 
-    def policy(self, state, key):
-        return jnp.array([[[1 - self.chance, self.chance]]])
-
-    def update(self, state, trajectory):
-        return state
+    assert slope(lambda mdp: jp.stack([mdp])) == pytest.approx(slope(lambda mdp: mdp), rel=1e-3)
+    assert slope(lambda mdp: mdp) > 0
 
 
 def normal(**hyperparameters):
@@ -188,10 +183,9 @@ def normal(**hyperparameters):
         (lambda x: (agents.UCRL2(scale=x), BANDIT), "UCRL2 has no gradient by its scale"),
         (lambda x: (agents.BayesUCBVI(quantile=x), BANDIT), "its quantile"),
         (lambda x: (agents.Greedy(normal(mean=x), 0.1), BANDIT), "its prior's rewards.mean"),
-        (lambda x: (agents.GaussianPSRL(normal(concentration=x)), BANDIT), "transitions.concentration"),
-        (lambda x: (agents.UCB1(), normal(std=x)), "reward_range that the agent is told"),
+        (lambda x: (agents.GaussianPSRL(priors.dirichlet_normal(3, 2, 3, concentration=x)), TRUTH), "concentration"),
+        (lambda x: (agents.UCB1(), normal(std=x)), "what the agent is told"),
         (lambda x: (agents.PSRL(), jp.envs.gaussian_bandit(jnp.stack([x, 0]))), "the problem's reward"),
-        (lambda x: (thompson(), jp.stack([jp.envs.gaussian_bandit([1, 0], x)])), "the problem's reward_std"),
         (lambda x: (agents.PSRL(priors.mixture([jp.envs.gaussian_bandit([1, 0], x)])), BANDIT), "members"),
         (
             lambda x: (
@@ -200,9 +194,8 @@ def normal(**hyperparameters):
             ),
             "closes over",
         ),
-        (lambda x: (Biased(x), BANDIT), "Biased has no gradient by its chance"),
         (lambda x: (agents.Greedy(epsilon=x - 0.5), BANDIT), "epsilon where it is 0"),
-        (lambda x: (agents.PSRL(normal(mean=x, std=[[0, 1]])), BANDIT), "mean where std is 0"),
+        (lambda x: (agents.PSRL(normal(mean=x, std=[[0, 1]])), BANDIT), "a mean whose std is 0"),
         (lambda x: (thompson(), normal(noise_std=x - 0.5)), "noise_std where it is 0"),
         (lambda x: (agents.PSRL(normal().update(jp.Trajectory([0], [0], x[None], [0]))), BANDIT), "observed rewards"),
     ],

@@ -99,7 +99,8 @@ def test_a_learning_rate_acts_through_the_state_and_the_actions():
             rate, preference - 2 * step, left - 1
         )
 
-    assert_gradient(Own(0.6, lambda x, state, key: jax.nn.sigmoid(state), lambda *_: 0.0, learn), exact, episodes=3)
+    agent = Own(0.6, lambda x, state, key: jax.nn.sigmoid(state), lambda *_: 0.0, learn)
+    assert_gradient(agent, exact, episodes=3, runs=2**20)
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,13 @@ def test_a_parameter_that_also_moves_a_jump_is_refused(agent):
         jp.regret_gradient(KEY, agent, ARMS, episodes=3, runs=8)
 
 
-@pytest.mark.parametrize("choose", [lambda x, *_: x - 0.5, lambda x, _, key: jp.random.normal(key, x, 0.0) > 0])
-def test_a_parameter_that_moves_something_certain_is_refused(choose):
+@pytest.mark.parametrize(
+    "agent",
+    [
+        Own(0.5, lambda x, pulls, key: (x - 0.5) / (1 + pulls), lambda *_: 0, lambda x, n, steps: n + steps.actions[0]),
+        Own(0.5, lambda x, _, key: jp.random.normal(key, x, 0.0) > 0),
+    ],
+)
+def test_a_parameter_that_moves_something_certain_is_refused(agent):
     with pytest.raises(ValueError, match=r"no gradient by its x where.*nothing random"):
-        jp.regret_gradient(KEY, Own(0.5, choose), ARMS, episodes=2, runs=8)
+        jp.regret_gradient(KEY, agent, ARMS, episodes=2, runs=8)
