@@ -15,6 +15,7 @@ from jaxpsrl._compiler import in_any_run, reshuffle
 from jaxpsrl._record import Record
 
 SLOTS_PER_NODE = 4
+MOST_NODES = 2**28  # slots are numbered by 32-bit integers
 
 
 class Child(NamedTuple):
@@ -43,6 +44,8 @@ class Tree(Record):
 
     @classmethod
     def empty(cls, nodes: int, actions: int) -> Tree:
+        if nodes > MOST_NODES:
+            raise ValueError(f"A search of {nodes - 1:,} simulations is past the limit of {MOST_NODES - 1:,}.")
         return cls(
             visits=jnp.zeros(nodes * actions, jnp.int32),
             values=jnp.zeros(nodes * actions, jnp.float32),

@@ -102,8 +102,9 @@ def test_a_beta_prior_rounds_rewards_between_0_and_1_with_a_coin():
     problem, prior = jp.make_mdp([[[1]]], [[0.3]], horizon=1), jp.priors.beta_bernoulli(1)
     wins = jp.simulate(agents.PSRL(prior), problem, episodes=50, keep="agent_state").agent_state.posterior.rewards.wins
     assert_mean(np.c_[wins.ravel(), (wins.ravel() - 15) ** 2], [15, 10.5])
-    with pytest.raises(ValueError, match="0 or 1 unless a key is given"):
-        agents.PSRL().update(agents.PSRL(prior).init(agents.Task.of(problem, 1)), jp.Trajectory([0], [0], [0.3], [0]))
+    by_hand = agents.PSRL(prior).init(agents.Task.of(problem, 1))
+    many = jp.Log(*np.tile([[0], [0], [0.3], [0]], 10_000))
+    assert abs(agents.PSRL().update(by_hand, many).posterior.rewards.wins.item() - 3000) < 4 * np.sqrt(2100)
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,7 @@ def example(kind):
     elif kind is agents.WarmStart:
         agent = kind(agents.UCBVI(), jp.Trajectory([0, 1], [1, 0], [0.5, 0.25], [1, 2]))
     else:
-        agent = make(kind, simulations=20) if kind is agents.BAMCP else make(kind)
+        agent = make(kind, **{agents.BAMCP: {"simulations": 20}, agents.Gittins: {"discount": 0.8}}.get(kind, {}))
     return agent.prepare(problem, 6), problem
 
 

@@ -18,7 +18,7 @@ def case(states, seed):
 
 
 def maximise(sets, values, listed=None):
-    """In the compiled form, where a centre may be stored as lists. Without lists, the plain form must agree."""
+    """In the compiled form, where a centre may be stored as lists. The plain form must agree."""
 
     def run(sets, values):
         if listed is not None:
@@ -45,6 +45,7 @@ def test_l1_ball(states, seed):
     radius[0, 0] = 0
     expected = r + each_pair(best_in_l1_ball, values, p, radius)
     np.testing.assert_allclose(maximise(L1Ball(r, p, radius), values), expected, atol=1e-5)
+    r, p, radius, expected = (x[np.arange(states) % len(x)] for x in (r, p, radius, expected))  # lists need every state
     listed = np.argsort(p == 0, axis=-1, kind="stable")[..., : max(2, states // 2)]
     np.testing.assert_allclose(maximise(L1Ball(r, p, radius), values, listed), expected, atol=1e-5)
 

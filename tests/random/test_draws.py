@@ -74,7 +74,7 @@ def test_shapes_and_keys_work_as_in_jax():
         assert ours(KEY, *args).shape == theirs(KEY, *args).shape
         shape = (4, 2) if name == "dirichlet" else (4, 2, 3)
         assert ours(KEY, *args, shape).shape == theirs(KEY, *args, shape).shape
-        np.testing.assert_array_equal(ours(jax.random.PRNGKey(0), *args), ours(KEY, *args))
+        np.testing.assert_array_equal(ours(jax.random.PRNGKey(1), *args), ours(KEY, *args))
         keys = jax.random.split(KEY, 2)
         batch = jax.jit(jax.vmap(ours, (0, *[None] * len(args))))(keys, *args)
         np.testing.assert_allclose(batch[1], ours(keys[1], *args), rtol=1e-4)

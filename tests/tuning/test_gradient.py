@@ -167,7 +167,7 @@ def test_a_batch_has_the_gradient_by_its_noise_that_its_member_has():
         def regret(std):
             return jp.bayes_regret(KEY, thompson(), wrap(jp.envs.gaussian_bandit([1, 0], std)), episodes=5, runs=2**14)
 
-        return jax.grad(regret)(1.0)
+        return float(jax.grad(regret)(1.0))
 
     assert slope(lambda mdp: jp.stack([mdp])) == pytest.approx(slope(lambda mdp: mdp), rel=1e-3)
     assert slope(lambda mdp: mdp) > 0

@@ -90,9 +90,25 @@ def test_a_gradient_that_is_not_finite_stops_with_its_name_and_the_best_agent():
     assert result.regret.high.sel(agent="tuned") < 0.3
     assert len(result.history.step) == 6
 
-    tiny = thompson(std=(2e-38, 2e-38))  # the score of a mean is z / std, which overflows
-    with pytest.warns(RuntimeWarning, match="gradient by mean is not finite"):
-        assert np.isfinite(quick(tiny).agent.prior.rewards.mean).all()
+    with pytest.warns(RuntimeWarning, match="gradient by lean is not finite"):
+        assert quick(Brittle(), learn="lean").agent.lean < 1
+
+
+@dataclass(frozen=True)
+class Brittle(agents.Agent):
+    """Its slope is NaN once `lean` falls below 0.9."""
+
+    lean: float = 1.0
+
+    def init(self, task):
+        return ()
+
+    def policy(self, state, key):
+        chance = jax.nn.sigmoid(self.lean + jnp.sqrt(jnp.maximum(self.lean - 0.9, 0)))
+        return jnp.stack([1 - chance, chance])[None, None]
+
+    def update(self, state, trajectory):
+        return state
 
 
 @dataclass(frozen=True)
