@@ -21,6 +21,8 @@ Target = Literal["kernel", "cpu", "plain_cpu", "device"]
 "device": kernels on an accelerator, where a branch has to ask the host.
 """
 
+LARGE_BYTES = 2**18  # of a pass, in all that it reads and writes
+
 _current: contextvars.ContextVar[Scope] = contextvars.ContextVar("scope")
 _identity = jax.jit(lambda x: x)
 
@@ -38,6 +40,14 @@ class Scope:
     is_loop: bool
     outer: tuple[Scope, ...]
     trace: Any
+    large_passes: int = 0
+
+    def count_pass(self, entries: int) -> None:
+        """XLA takes a kernel apart, inner loops and all, if a loop in it has two large passes that could run in
+        parallel. Given up in time, it leaves those inner loops to be kernels themselves."""
+        self.large_passes += 4 * entries >= LARGE_BYTES
+        if self.target == "kernel" and self.is_loop and self.large_passes > 1:
+            raise NeedsRuntime("large passes")
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:

@@ -65,6 +65,7 @@ class Expression:
         if self.array is None:
             with self.scope.entered():
                 function, leaves = self.opened()
+                self.scope.count_pass(self.size + sum(leaf.size for leaf in leaves))
                 is_flat = self._is_faster_flat(leaves)
                 self._guard_against_overwriting(leaves, is_flat)
                 if is_flat:

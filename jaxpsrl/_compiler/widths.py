@@ -17,6 +17,7 @@ from jaxpsrl._compiler.walk import FITS_KERNEL, RULES
 FEW_RUNS = 16
 LONG_ROW = 44  # from here on, one run vectorises as well by itself
 CACHE_FLOATS = 2**17
+KERNEL_RECORDS = 30_000  # writing to a longer array would count as a large pass: see `scopes.LARGE_BYTES`
 MOST_FLOATS = 2**31 - 1  # tables are indexed by 32-bit integers
 GIB = 2**30
 DEVICE_BYTES, DEVICE_RUNS = 5 * GIB, 2**16

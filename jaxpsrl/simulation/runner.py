@@ -41,6 +41,7 @@ class Player:
         self.placed: dict[Any, Job] = {}
         self.on_cpu, self.lanes = backend.device_bytes() is None, widths.lanes(chunks.load(job), width)
         room = max(SEGMENT_EPISODES, SEGMENT_RECORDS // width) if self.on_cpu else DEVICE_EPISODES
+        room = min(room, widths.KERNEL_RECORDS // self.lanes) if self.on_cpu and self.lanes <= widths.LANES else room
         self.room = max(1, room // job.sizes.horizon) if "trajectories" in job.keep else room
         world, chunk = chunks.start.jitted().eval_shape(job, *self._numbers(range(1)))
         advance, settings = self._advance(0, self.room, 1)
