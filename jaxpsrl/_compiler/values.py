@@ -133,7 +133,7 @@ class Expression:
     def _is_faster_flat(self, leaves: Sequence[Expression]) -> bool:
         """A short last axis spoils the vectorisation of a pass."""
         lengths = [n for n in self.shape if n > 1]
-        if not self.by_entry or len(lengths) < 2 or (lengths[-1] % LANES == 0 and self.scope.target == "kernel"):
+        if not self.by_entry or len(lengths) < 2 or lengths[-1] % LANES == 0:
             return False
         laid_out = all(leaf.shape in ((), self.shape) and not leaf.work for leaf in leaves)
         return laid_out or len(self.work) >= LONG // 2

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxpsrl._compiler import by_rows, compiled_once, named
+from jaxpsrl._compiler.logarithms import log1p
 from jaxpsrl._precision import in_float32
 from jaxpsrl._record import Record
-from jaxpsrl.random._functions import log1p
 
 KL_STEPS = 14
 KL_REACH = 15.0  # ν - max V is sought within a factor exp(±15) of the values' span

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxpsrl._compiler import cheap, in_any_run, once
-from jaxpsrl.random._functions import exp, log
+from jaxpsrl._compiler.logarithms import log
+from jaxpsrl.random._functions import exp
 from jaxpsrl.random._quantiles import log_gamma_ratio, log_uniform_from_bits, normal_from_bits, uniform_from_bits
 
 

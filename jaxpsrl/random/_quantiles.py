@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxpsrl._compiler.logarithms import from_bits, log, polynomial
 from jaxpsrl.random._coefficients import GAMMA, NORMAL
-from jaxpsrl.random._functions import from_bits, log, polynomial
 
 
 def uniform_from_bits(bits: Array) -> Array:

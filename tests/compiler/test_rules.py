@@ -153,6 +153,11 @@ def functions(x, i):
     return (
         jax.nn.softmax(x),
         jax.nn.softplus(x),
+        [jnp.log1p(y) for y in (x, 1e30 * x, x / 0, i / 1)],
+        jnp.log2(x),
+        jnp.polyval(x[0], x),
+        jnp.arcsin(x / 9),
+        lax.reduce_precision(x, 5, 10),
         special.gammaln(abs(x) + 1),
         special.ndtri(jax.nn.sigmoid(x)),
         jax.checkpoint(jnp.tanh)(x),

@@ -1,7 +1,8 @@
 import jax
 import numpy as np
 
-from jaxpsrl.random._functions import exp, log1p
+from jaxpsrl._compiler.logarithms import log1p
+from jaxpsrl.random._functions import exp
 
 
 def test_exp_is_right_and_saturates():

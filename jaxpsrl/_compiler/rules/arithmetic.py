@@ -8,20 +8,24 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpsrl._compiler import values
+from jaxpsrl._compiler import logarithms, values
 from jaxpsrl._compiler.graph import Op
 from jaxpsrl._compiler.values import COSTLY, Lists, Value, by_entry, expand
-from jaxpsrl._compiler.walk import Operand, rule, runs_of
+from jaxpsrl._compiler.walk import Operand, call, rule, runs_of
 
 WORK = {
     **dict.fromkeys(("add", "add_any", "sub", "mul", "neg", "abs", "sign", "square", "floor", "ceil", "round"), 1),
     **dict.fromkeys(("eq", "ne", "lt", "le", "gt", "ge", "eq_to", "lt_to", "le_to", "is_finite"), 1),
     **dict.fromkeys(("and", "or", "xor", "not", "shift_left", "shift_right_logical", "shift_right_arithmetic"), 1),
     **dict.fromkeys(("select_n", "clamp", "integer_pow", "population_count", "clz", "nextafter", "real", "imag"), 1),
+    **dict.fromkeys(("one_minus_square", "polynomial", "mulhi", "fma", "fmuladd", "reduce_precision"), 2),
     **dict.fromkeys(("div", "rem", "sqrt", "rsqrt", "cbrt"), COSTLY),
-    **dict.fromkeys(("exp", "exp2", "expm1", "log", "log1p", "pow", "tanh", "logistic", "erf", "erfc"), 3 * COSTLY),
+    **dict.fromkeys(
+        ("exp", "exp2", "expm1", "log", "log2", "log1p", "pow", "tanh", "logistic", "erf", "erfc"), 3 * COSTLY
+    ),
     **dict.fromkeys(("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh"), 3 * COSTLY),
 }
+NO_BROADCASTING = "select_n", "clamp", "add_any", "polynomial", "fma", "fmuladd"
 SPECIAL_FUNCTIONS = "erf_inv", "lgamma", "digamma", "asinh", "acosh", "atanh"
 
 
@@ -41,13 +45,23 @@ def _select(condition: Array, x: Array, y: Array) -> Array:
 @rule(*WORK, arithmetic=True)
 def _arithmetic(op: Op, *inputs: Value) -> Value:
     def function(*arrays: Array) -> Array:
-        if op.name in ("select_n", "clamp", "add_any"):  # these do not broadcast
+        if op.name in NO_BROADCASTING:
             shape = np.broadcast_shapes(*(x.shape for x in arrays))
             arrays = tuple(expand(x, shape) for x in arrays)
         return op.equation.primitive.bind(*arrays, **op.params)
 
     dtype = inputs[-1].dtype if op.name == "select_n" else op.outputs[0].dtype  # a key's words are not keys
     return by_entry(function, *inputs, dtype=dtype, work=WORK.get(op.name, values.LONG))
+
+
+@rule("log1p", arithmetic=True)
+def _log1p(op: Op, x: Value) -> Value:
+    return call(_log1p_anywhere, x) if x.dtype == np.float32 else _arithmetic(op, x)
+
+
+def _log1p_anywhere(x: Array) -> Array:
+    beyond = jnp.where(x == -1, -jnp.inf, jnp.where(x > 0, x, jnp.nan))
+    return jnp.where((x > -1) & (x < jnp.inf), logarithms.log1p(x), beyond)
 
 
 @rule(*SPECIAL_FUNCTIONS)

@@ -92,6 +92,7 @@ def expect(table: Value, values: Value) -> Value:
         product = _matmul(matrix_of(table)[:, :states], values.stored())
     else:
         table.expression.store_if(1)
+        values.expression.store_if(1)
         return fold("sum", by_entry(lax.mul, table, values.with_axes(table.shape, [len(order)])), len(order))
     return Value.of(settle(settle(product).reshape(*shape, product.shape[-1]))).transposed(order)
 
