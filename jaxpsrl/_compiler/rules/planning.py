@@ -1,5 +1,7 @@
 """The planners' own forms: ties, following a policy, and the best row of a confidence set."""
 
+from collections.abc import Callable, Sequence
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -52,27 +54,32 @@ def _best_share(op: Op, limits: Value, mass: Value, values: Value) -> Value | No
     if len(limits.shape) != 3:
         return None
     if isinstance(lists := limits.form, Lists):
-        limits, columns = lists.weights, take(values, lists.successors)
-    elif limits.shape[2] <= FEW_COLUMNS:
-        columns = values.reshaped((1, 1, *values.shape))
-    else:
-        return _fill_in_order(limits, mass, values)
-    return call(_least_bound if limits.shape[2] <= FEW_COLUMNS else _least_bound_in_turn, limits, mass, columns)
+        bound = _least_bound if lists.weights.shape[2] <= FEW_COLUMNS else _least_bound_in_turn
+        return call(bound, lists.weights, mass, take(values, lists.successors))
+    return (_least_shared_bound if limits.shape[2] <= FEW_COLUMNS else _fill_in_order)(limits, mass, values)
 
 
 def _least_bound(limits: Array, mass: Array, columns: Array) -> Array:
     """By duality the share is the least of mass t + Σ limits max(V - t, 0) over t, reached at one of the values."""
-    count = limits.shape[2]
+    values = jnp.unstack(columns, axis=2)
+    return _least_of(jnp.unstack(limits, axis=2), mass, values, lambda j, k: jnp.maximum(values[j] - values[k], 0))
 
+
+def _least_shared_bound(limits: Value, mass: Value, values: Value) -> Value:
+    """The same where all rows have the same next states, and so share the differences between their values."""
+    v = values.stored()
+    above = [jnp.unstack(row) for row in jnp.unstack(settle(jnp.maximum(v[:, None] - v, 0)))]
+    by_state = jnp.unstack(limits.stored(), axis=2)
+    return Value.of(settle(_least_of(by_state, mass.stored(), jnp.unstack(v), lambda j, k: above[j][k])))
+
+
+def _least_of(
+    limits: Sequence[Array], mass: Array, values: Sequence[Array], above: Callable[[int, int], Array]
+) -> Array:
     def bound(k: int) -> Array:
-        t = columns[:, :, k]
-        terms = [limits[:, :, j] * jnp.maximum(columns[:, :, j] - t, 0) for j in range(count) if j != k]
-        return combine(jnp.add, [mass * t, *terms])
+        return combine(jnp.add, [mass * values[k], *(x * above(j, k) for j, x in enumerate(limits) if j != k)])
 
-    if count <= 2:
-        return combine(jnp.minimum, [bound(k) for k in range(count)])
-    above = jnp.maximum(columns[:, :, None] - columns[:, :, :, None], 0)
-    return (mass[..., None] * columns + (limits[:, :, None] * above).sum(-1)).min(-1)
+    return combine(jnp.minimum, [bound(k) for k in range(len(values))])
 
 
 def _least_bound_in_turn(limits: Array, mass: Array, columns: Array) -> Array:

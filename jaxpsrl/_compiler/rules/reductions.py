@@ -54,7 +54,7 @@ def fold(kind: str, x: Value, axis: int) -> Value:
     is_row, others = math.prod(own[axis + 1 :]) == 1, math.prod(own) // length
     if is_row and length > (UNROLL if others > 1 else SHORT_ROW):
         return _along_row(kind, x, axis)
-    if length > (UNROLLED_SUM if kind == "sum" and 1 <= len(x.expression.work) <= 2 else UNROLL):
+    if length > (UNROLLED_SUM if kind == "sum" and 1 <= len(x.expression.work) <= 3 else UNROLL):
         return _in_blocks(kind, x, axis)
     if length * len(x.expression.work) > UNROLLED_WORK:
         x.expression.store()
