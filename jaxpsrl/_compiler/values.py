@@ -319,6 +319,16 @@ def flatten(x: Array, keep: int = 0) -> Array:
     return settle(settle(x).reshape(*x.shape[:keep], math.prod(x.shape[keep:])))
 
 
+def is_copied_flat(shape: Sequence[int], runs: int) -> bool:
+    """LLVM unrolls the copying of one group's runs whole, and then copies them one by one. A long row it vectorises."""
+    return runs == LANES and math.prod(shape) > 1
+
+
+def unflattened(flat: Array, shape: Sequence[int], runs: int) -> Value:
+    """From an array in memory that nothing else reads."""
+    return Value.of(settle(flat.reshape(*shape, runs)))
+
+
 def _flattened(leaf: Expression, shape: tuple[int, ...]) -> Array:
     if leaf.shape == ():
         return leaf.emit()

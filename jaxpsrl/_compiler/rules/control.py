@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxpsrl._compiler import backend, scopes
 from jaxpsrl._compiler.graph import Graph, Op, scan_counts, spread, spread_over
 from jaxpsrl._compiler.rules.reductions import any_run
-from jaxpsrl._compiler.values import Either, Value, by_entry
+from jaxpsrl._compiler.values import Either, Value, by_entry, flatten, is_copied_flat, unflattened
 from jaxpsrl._compiler.walk import Operand, across_runs, array_of, rule, runs_of, walk
 
 WORTH_SKIPPING = 16  # operations in a branch
@@ -63,23 +63,44 @@ def _scan(op: Op, *inputs: Operand) -> list[Operand]:
         if isinstance(x, Value) and isinstance(x.form, Either):  # a loop for each, in the form that suits it
             loops = [functools.partial(_scan_with, op, inputs, i, option) for option in x.form.options]
             return _switch(x.form.choice, loops, varies)
-    carry, rows = _Carry(inputs[fixed : fixed + carried], body, fixed, varies), inputs[fixed + carried :]
+    carry, rows = _Carry(inputs[fixed : fixed + carried], body, fixed, varies), list(inputs[fixed + carried :])
     if op.params["length"] == 1:
         outputs = walk(body, [*inputs[:fixed], *carry.first, *jax.tree.map(lambda x: x.at(0, 0), rows)])
         return [*outputs[:carried], *jax.tree.map(lambda x: x.reshaped((1, *x.shape)), outputs[carried:])]
 
+    shapes = [node.shape for node in body.outputs[carried:]]
+
     def step(moving: list[Any], row: Any) -> tuple[list[Any], Any]:
         with scopes.body(is_loop=True):
-            outputs = walk(body, [*inputs[:fixed], *carry.whole(_values(moving)), *_values(row)])
-            stacked = jax.tree.map(Value.stored, outputs[carried:])  # unless it is settled, it is not written in place
-            return carry.arrays(outputs), stacked
+            taken = jax.tree.map(lambda x, array: _read(array, x.shape[1:], x.runs), rows, row)
+            outputs = walk(body, [*inputs[:fixed], *carry.whole(_values(moving)), *taken])
+            return carry.arrays(outputs), jax.tree.map(_as_row, outputs[carried:])
 
     def build() -> Any:
         settings = {name: op.params[name] for name in ("length", "reverse", "unroll")}
-        return lax.scan(step, carry.arrays(carry.first), jax.tree.map(Value.stored, rows), **settings)
+        last, stacked = lax.scan(step, carry.arrays(carry.first), jax.tree.map(_as_rows, rows), **settings)
+        return last, [jax.tree.map(functools.partial(_from_rows, s), x) for s, x in zip(shapes, stacked, strict=True)]
 
     last, stacked = _loop(build)
     return [*carry.whole(last), *stacked]
+
+
+def _as_rows(x: Value) -> Array:
+    return flatten(x.stored(), keep=1) if is_copied_flat(x.shape[1:], x.runs) else x.stored()
+
+
+def _read(row: Array, shape: tuple[int, ...], runs: int) -> Value:
+    return unflattened(scopes.settle(row), shape, runs) if is_copied_flat(shape, runs) else Value.of(row)
+
+
+def _as_row(x: Value) -> Array:
+    """Unless it is in memory, it is not written in place."""
+    return flatten(x.stored()) if is_copied_flat(x.shape, x.runs) else x.stored()
+
+
+def _from_rows(shape: tuple[int, ...], rows: Array) -> Array:
+    is_flat = rows.ndim < len(shape) + 2
+    return scopes.settle(scopes.settle(rows).reshape(len(rows), *shape, -1)) if is_flat else rows
 
 
 def _scan_with(op: Op, inputs: Sequence[Operand], place: int, option: Callable[[], Value]) -> list[Operand]:

@@ -13,7 +13,7 @@ from jaxpsrl._compiler import scopes
 from jaxpsrl._compiler.graph import Op
 from jaxpsrl._compiler.rules.arithmetic import maximum, minimum
 from jaxpsrl._compiler.scopes import settle
-from jaxpsrl._compiler.values import Expression, Lists, Value, by_entry, flatten, iota
+from jaxpsrl._compiler.values import Expression, Lists, Value, by_entry, flatten, iota, is_copied_flat, unflattened
 from jaxpsrl._compiler.walk import rule, runs_of
 
 Write = Callable[[Array, Array], Array]
@@ -48,7 +48,7 @@ def take(table: Value, position: Value) -> Value:
         return table.reshaped(position.shape)
     if position.runs == 1 and table.runs > 1:  # all runs read one row
         by_run = table.laid_out("rows", lambda: settle(table.stored().reshape(-1, table.runs)))
-        return _pending(rows(by_run, position.array()[..., 0]), position.shape, table.dtype)
+        return _fusable(rows(by_run, position.array()[..., 0]), position.shape, table.dtype)
     flat = table.laid_out("flat", lambda: settle(table.stored().reshape(-1)))
     places = in_runs(position, table.runs).expression.emit()
     return _pending(rows(flat, jnp.asarray(places)), position.shape, table.dtype)
@@ -127,6 +127,10 @@ def _pending(array: Array, shape: Sequence[int], dtype: Any) -> Value:
     """Within a kernel it is in memory. Elsewhere each pass has a cost of its own, so it may be fused."""
     if scopes.current().target == "kernel":
         return Value.of(settle(array), shape)
+    return _fusable(array, shape, dtype)
+
+
+def _fusable(array: Array, shape: Sequence[int], dtype: Any) -> Value:
     array = array.reshape(()) if array.size == 1 else array
     expression = Expression(array.shape, scopes.current(), None, lambda: array, (), frozenset([object(), object()]))
     return Value(expression, tuple(shape), dtype)
@@ -214,6 +218,10 @@ def _dynamic_slice(op: Op, table: Value, *starts: Value) -> Value | None:
         return take(table, _window(table, starts, op.shape))
 
     def sliced(x: Value, shape: tuple[int, ...]) -> Value:
+        if shape[0] == 1 and shape[1:] == x.shape[1:] and is_copied_flat(shape, x.runs):
+            flat = x.laid_out("long rows", lambda: flatten(x.stored(), keep=1))
+            row = lax.dynamic_index_in_dim(flat, _shared_starts(starts)[0], 0, allow_negative_indices=False)
+            return unflattened(settle(row), shape, x.runs)
         array = lax.dynamic_slice(x.stored(), _shared_starts(starts), (*shape, x.runs), allow_negative_indices=False)
         return _pending(array, shape, x.dtype)
 

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxpsrl._compiler.graph import Op
 from jaxpsrl._compiler.rules.indexing import position_of, rows, take, write
-from jaxpsrl._compiler.rules.products import expect, has_matrix, matrix_of, padded
+from jaxpsrl._compiler.rules.products import columns_of, expect, has_matrix, matrix_of, padded
 from jaxpsrl._compiler.rules.reductions import combine
 from jaxpsrl._compiler.scopes import settle
 from jaxpsrl._compiler.values import Lists, Value, iota
@@ -54,6 +54,8 @@ def _best_share(op: Op, limits: Value, mass: Value, values: Value) -> Value | No
     if len(limits.shape) != 3:
         return None
     if isinstance(lists := limits.form, Lists):
+        if lists.successors.runs == 1 < values.runs and lists.weights.shape[2] <= FEW_COLUMNS:
+            return _least_listed_bound(limits, lists, mass, values)
         bound = _least_bound if lists.weights.shape[2] <= FEW_COLUMNS else _least_bound_in_turn
         return call(bound, lists.weights, mass, take(values, lists.successors))
     return (_least_shared_bound if limits.shape[2] <= FEW_COLUMNS else _fill_in_order)(limits, mass, values)
@@ -63,6 +65,15 @@ def _least_bound(limits: Array, mass: Array, columns: Array) -> Array:
     """By duality the share is the least of mass t + Σ limits max(V - t, 0) over t, reached at one of the values."""
     values = jnp.unstack(columns, axis=2)
     return _least_of(jnp.unstack(limits, axis=2), mass, values, lambda j, k: jnp.maximum(values[j] - values[k], 0))
+
+
+def _least_listed_bound(limits: Value, lists: Lists, mass: Value, values: Value) -> Value:
+    """The same where all runs have the same lists, so that the pass itself can read rows of their values."""
+    weights, successors = columns_of(limits, lists)
+    by_action = mass.laid_out("by action", lambda: settle(mass.transposed([1, 0]).stored().reshape(-1, mass.runs)))
+    v = [rows(values.stored(), after[:, 0]) for after in successors]
+    least = _least_of(jnp.unstack(weights), by_action, v, lambda j, k: jnp.maximum(v[j] - v[k], 0))
+    return Value.of(settle(settle(least).reshape(*mass.shape[::-1], -1))).transposed([1, 0])
 
 
 def _least_shared_bound(limits: Value, mass: Value, values: Value) -> Value:

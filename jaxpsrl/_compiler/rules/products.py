@@ -81,7 +81,7 @@ def expect(table: Value, values: Value) -> Value:
     if runs_of([table, values]) == 1 and has_matrix(table):
         product = _matmul(matrix_of(table), padded(values.stored()[:, 0]))[:, None]
     elif isinstance(lists := table.form, Lists) and lists.successors.runs == 1:
-        weights, successors = table.laid_out("lists", lambda: [_columns_first(x, order) for x in lists])
+        weights, successors = columns_of(table, lists)
         by_state = values.stored()
         product = combine(
             lax.add, [p * rows(by_state, after[:, 0]) for p, after in zip(weights, successors, strict=True)]
@@ -135,9 +135,14 @@ def _actions_first(table: Value) -> list[int]:
     return [1, 0] if len(table.shape) == 3 else list(range(len(table.shape) - 1))
 
 
-def _columns_first(x: Value, order: list[int]) -> Array:
-    """From (S, A, K) to (K, A * S, runs)."""
-    return settle(x.transposed([len(order), *order]).stored().reshape(x.shape[-1], -1, x.runs))
+def columns_of(table: Value, lists: Lists) -> list[Array]:
+    """Its weights and successors, from (S, A, K) to (K, A * S, runs)."""
+    order = [len(table.shape) - 1, *_actions_first(table)]
+
+    def columns_first(x: Value) -> Array:
+        return settle(x.transposed(order).stored().reshape(x.shape[-1], -1, x.runs))
+
+    return table.laid_out("lists", lambda: [columns_first(x) for x in lists])
 
 
 def _matmul(left: Array, right: Array) -> Array:
