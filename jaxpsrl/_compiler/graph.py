@@ -15,11 +15,12 @@ DERIVATIVES = "custom_jvp_call", "custom_vjp_call", "continuous"
 
 @dataclass(eq=False, slots=True)
 class Node:
-    """One array of a trace. A constant has its `value`."""
+    """One array of a trace. A constant has its `value`, and a transpose the node and order that it `transposes`."""
 
     shape: tuple[int, ...]
     dtype: Any
     value: Any = None
+    transposes: tuple[Node, Sequence[int]] | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -112,11 +113,23 @@ def _inline(jaxpr: Any, consts: Sequence[Any], inputs: list[Node], graph: Graph,
             first = len(graph.ops)
             results = _inline(*bodies[0], operands, graph, calls)
             graph.calls.append((operands, graph.ops[first:], results))
+        elif name == "transpose" and (source := _before_transposing(operands[0], params["permutation"])):
+            results = [source]
         else:
             results = [Node(v.aval.shape, v.aval.dtype) for v in equation.outvars]
+            if name == "transpose":
+                results[0].transposes = operands[0], params["permutation"]
             graph.ops.append(Op(name, operands, results, equation, [_flatten(*body, calls) for body in bodies]))
         nodes.update(zip(equation.outvars, results, strict=True))
     return [read(v) for v in jaxpr.outvars]
+
+
+def _before_transposing(node: Node, order: Sequence[int]) -> Node | None:
+    """What the node was made from, if this order puts its axes back."""
+    if node.transposes is None:
+        return None
+    source, earlier = node.transposes
+    return source if [earlier[axis] for axis in order] == sorted(order) else None
 
 
 def _bodies(name: str, params: dict[str, Any]) -> Sequence[Any]:

@@ -19,6 +19,7 @@ from jaxpsrl._compiler.scopes import Scope, settle
 
 LANES = 32  # the fewest runs side by side that LLVM reliably vectorises
 COSTLY = 4  # the work of a division or a square root, in additions
+LONG_ROW = 256
 LONG = 40  # a longer pass waits on its own latency
 
 
@@ -69,7 +70,8 @@ class Expression:
                 is_flat = self._is_faster_flat(leaves)
                 self._guard_against_overwriting(leaves, is_flat)
                 if is_flat:
-                    flat = [_flattened(leaf, self.shape) for leaf in leaves]
+                    keep = _axes_to_keep(self.shape, leaves)
+                    flat = [_flattened(leaf, self.shape, keep) for leaf in leaves]
                     self.array = settle(settle(function(*flat)).reshape(self.shape))
                 else:
                     self.array = settle(function(*(leaf.emit() for leaf in leaves)))
@@ -329,13 +331,19 @@ def unflattened(flat: Array, shape: Sequence[int], runs: int) -> Value:
     return Value.of(settle(flat.reshape(*shape, runs)))
 
 
-def _flattened(leaf: Expression, shape: tuple[int, ...]) -> Array:
+def _axes_to_keep(shape: tuple[int, ...], leaves: Sequence[Expression]) -> int:
+    """A flat pass needs its operands written out in full, but not along a first axis that leaves it a long row."""
+    return int(math.prod(shape[1:]) >= LONG_ROW and any(leaf.shape and leaf.shape[0] < shape[0] for leaf in leaves))
+
+
+def _flattened(leaf: Expression, shape: tuple[int, ...], keep: int) -> Array:
     if leaf.shape == ():
         return leaf.emit()
-    if (flat := leaf.layouts.get(("flat", shape))) is None:
+    shape = leaf.shape[:keep] + shape[keep:]
+    if (flat := leaf.layouts.get(("flat", shape, keep))) is None:
         with leaf.scope.entered():
             whole = leaf.store() if leaf.shape == shape else settle(expand(leaf.emit(), shape))
-            flat = leaf.layouts["flat", shape] = settle(whole.reshape(-1))
+            flat = leaf.layouts["flat", shape, keep] = settle(whole.reshape(*shape[:keep], -1))
     return flat
 
 

@@ -102,11 +102,11 @@ class World(Record):
 
     def play(self, policy: Array, key: Array) -> Trajectory:
         """One episode of a policy."""
-        noise, stages = self.noise(key), stages_of(self.sizes.horizon)
+        noise, stages, by_action = self.noise(key), stages_of(self.sizes.horizon), policy.mT
 
         def step(state: Array, inputs: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array, Array]]:
             stage, for_move, for_action = inputs
-            choice = policy[stage, state]
+            choice = policy[stage, state] if policy.ndim == 2 else by_action[stage, :, state]
             if choice.ndim:
                 choice = drawn(outcome(edges(choice), (), for_action), categorical_score, choice, late=True)
             pair = self.sizes.pair(stage, state, choice)

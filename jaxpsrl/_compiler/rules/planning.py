@@ -103,7 +103,7 @@ def _least_bound_in_turn(limits: Array, mass: Array, columns: Array) -> Array:
 def _fill_in_order(limits: Value, mass: Value, values: Value) -> Value:
     """Fill the limits from the best state down. The mass that is left after a state loses the gap to the next one."""
     states, runs = values.shape[0], runs_of([limits, mass, values])
-    table = limits.laid_out("by state", lambda: limits.transposed([2, 0, 1]).stored().reshape(states, -1, limits.runs))
+    table = limits.laid_out("by state", lambda: _by_last_axis(limits))
     places = iota((states,), 0)
     order = write(places, call(_ranks, values), places, None, "scatter").stored(runs)
     order = settle(jnp.concatenate([order, jnp.broadcast_to(order[-1], (1 + -states % BLOCK, runs))]))
@@ -125,6 +125,10 @@ def _fill_in_order(limits: Value, mass: Value, values: Value) -> Value:
     left, blocks = mass.stored(runs).reshape(-1, runs), tuple(x.reshape(-1, BLOCK, runs) for x in (order[:-1], gaps))
     total = lax.scan(fill, (jnp.zeros_like(left), left), blocks)[0][0]
     return Value.of(settle(total.reshape(*mass.shape, runs)))
+
+
+def _by_last_axis(x: Value) -> Array:
+    return settle(settle(x.stored().reshape(-1, x.shape[-1], x.runs)).swapaxes(0, 1))
 
 
 def _ranks(values: Array) -> Array:

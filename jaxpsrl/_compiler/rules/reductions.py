@@ -54,7 +54,7 @@ def fold(kind: str, x: Value, axis: int) -> Value:
     is_row, others = math.prod(own[axis + 1 :]) == 1, math.prod(own) // length
     if is_row and length > (UNROLL if others > 1 else SHORT_ROW):
         return _along_row(kind, x, axis)
-    if length > (UNROLLED_SUM if kind == "sum" and 1 <= len(x.expression.work) <= 3 else UNROLL):
+    if length > (UNROLLED_SUM if kind == "sum" and _is_better_unstored(x.expression) else UNROLL):
         return _in_blocks(kind, x, axis)
     if length * len(x.expression.work) > UNROLLED_WORK:
         x.expression.store()
@@ -74,6 +74,13 @@ def fold(kind: str, x: Value, axis: int) -> Value:
 
     work = frozenset(object() for _ in range(min(length * (1 + len(x.expression.work)), 3 * COSTLY)))
     return Value(Expression(compact, scopes.home([x.scope]), None, build, leaves, work), shape, x.dtype)
+
+
+def _is_better_unstored(terms: Expression) -> bool:
+    """A product is, and so is a little arithmetic on operands that are smaller than its result."""
+    if len(terms.work) == 1:
+        return True
+    return terms.by_entry and len(terms.work) <= 2 * COSTLY and all(x.size < terms.size for x in terms.opened()[1])
 
 
 def _along_row(kind: str, x: Value, axis: int) -> Value:
