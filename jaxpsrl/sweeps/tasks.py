@@ -25,12 +25,12 @@ class WorkersDied(RuntimeError):
         )
 
 
-@dataclass(eq=False)
 class Shared:
     """An argument of many tasks. It is a task itself, not scattered data, so that it can be made again."""
 
-    make: Callable[[], Any]
-    future: "Future | None" = None  # noqa: UP037 (a dataclass reads its annotations, which would import Dask)
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self.make = make
+        self.future: Future | None = None
 
 
 @dataclass(eq=False)

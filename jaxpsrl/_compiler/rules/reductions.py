@@ -128,6 +128,7 @@ def _reduce(op: Op, x: Value) -> Value | None:
         return fold(kind, x.reshaped((*x.shape[: axes[0]], math.prod(x.shape[axes[0] :]))), axes[0])
     for done, axis in enumerate(axes):
         x = fold(kind, x, axis - done)
+    x.expression.store_if(3 * COSTLY)  # it is far smaller than what it reads
     return x
 
 
