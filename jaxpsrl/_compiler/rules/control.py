@@ -1,6 +1,7 @@
 """Loops and branches. On a CPU, the outermost loop that can be one kernel becomes one."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxpsrl._compiler import backend, scopes
-from jaxpsrl._compiler.graph import Graph, Op, scan_counts, spread, spread_over
+from jaxpsrl._compiler.graph import Graph, Op, operations, scan_counts, spread, spread_over
 from jaxpsrl._compiler.rules.reductions import any_run
 from jaxpsrl._compiler.values import Either, Value, by_entry, flatten, is_copied_flat, unflattened
 from jaxpsrl._compiler.walk import Operand, across_runs, array_of, rule, runs_of, walk
@@ -30,8 +31,12 @@ def _varies(op: Op, inputs: Sequence[Operand]) -> list[int]:
     return spread_over(op, [int(runs_of(x) > 1) for x in inputs], across_runs)
 
 
-def _loop(build: Callable[[], Any]) -> Any:
-    if scopes.current().target == "cpu" and backend.has_kernels():
+def _loop(build: Callable[[], Any], body: Graph, carried: Sequence[Operand]) -> Any:
+    """A loop of loops that carries a large table gains little from being a kernel, and XLA would take it apart."""
+    largest = max((math.prod(x.shape) * x.runs for x in jax.tree.leaves(carried)), default=0)
+    has_loops = any(op.name in ("scan", "while") for op in operations(body))
+    is_large = has_loops and 8 * largest >= scopes.LARGE_BYTES  # in a pass that reads it and writes as much
+    if scopes.current().target == "cpu" and backend.has_kernels() and not is_large:
         try:
             return _values(scopes.as_one_kernel(build))
         except scopes.NeedsRuntime:
@@ -81,7 +86,7 @@ def _scan(op: Op, *inputs: Operand) -> list[Operand]:
         last, stacked = lax.scan(step, carry.arrays(carry.first), jax.tree.map(_as_rows, rows), **settings)
         return last, [jax.tree.map(functools.partial(_from_rows, s), x) for s, x in zip(shapes, stacked, strict=True)]
 
-    last, stacked = _loop(build)
+    last, stacked = _loop(build, body, carry.first)
     return [*carry.whole(last), *stacked]
 
 
@@ -131,7 +136,7 @@ def _while(op: Op, *inputs: Operand) -> list[Operand]:
                 after = jax.tree.map(lambda new, old: _choose(condition, new, old), after, before)
             return carry.arrays(after)
 
-    return carry.whole(_loop(lambda: lax.while_loop(any_going, step, carry.arrays(carry.first))))
+    return carry.whole(_loop(lambda: lax.while_loop(any_going, step, carry.arrays(carry.first)), body, carry.first))
 
 
 @rule("cond", takes_keys=True)
