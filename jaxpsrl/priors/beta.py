@@ -1,6 +1,7 @@
 """Rewards of 0 or 1."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -45,7 +46,8 @@ class Beta(RewardModel):
     def share_of(self, count: Array) -> Array:
         return count / (count + self.alpha + self.beta + self.visits)
 
-    def update(self, pairs: Index, rewards: Array) -> Beta:
+    @jax.jit
+    def update(self, pairs: Index, rewards: Array) -> Self:
         """Any other reward is not counted, and so contradicts the prior."""
         wins = self.wins.at[pairs].add((rewards == 1).astype(jnp.int32))
         return self.replace(wins=wins, losses=self.losses.at[pairs].add((rewards == 0).astype(jnp.int32)))

@@ -25,7 +25,7 @@ class TransitionModel(Part, ABC):
 
     def update(self, moves: Index) -> Self:
         """After these moves, given as an index into the counts."""
-        return self.replace(counts=self.counts.at[moves].add(1))
+        return self.replace(counts=_counted(self.counts, moves))
 
     @abstractmethod
     def sample(self, key: Array, horizon: int) -> tuple[Array, Array]:
@@ -42,6 +42,11 @@ class TransitionModel(Part, ABC):
     @abstractmethod
     def log_density(self, log_p: Array) -> Array:
         """Of transitions with these logarithms."""
+
+
+@jax.jit
+def _counted(counts: Array, moves: Index) -> Array:
+    return counts.at[moves].add(1)
 
 
 class Rewards(NamedTuple):

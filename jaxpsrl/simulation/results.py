@@ -68,12 +68,10 @@ class Results:
             self.series[name][low:high, ..., self._columns(runs)] = array[kept]
 
     def add_final(self, runs: range, chunk: Run) -> None:
-        for whole, part in zip(
-            *map(jax.tree.leaves, (self.final, self._final(chunk, chunks.kept_states))), strict=True
-        ):
-            whole[..., self._columns(runs) if whole.shape[-1] > 1 else slice(1)] = np.asarray(_plain(part))[
-                ..., : len(runs)
-            ]
+        parts = jax.tree.leaves(self._final(chunk, chunks.kept_states))
+        for whole, part in zip(jax.tree.leaves(self.final), parts, strict=True):
+            columns = self._columns(runs) if whole.shape[-1] > 1 else slice(1)
+            whole[..., columns] = np.asarray(_plain(part))[..., : len(runs)]
         if self.job.stop:
             time = self.final["learning_time"][self._columns(runs)]
             stopped = (time > 0) & (self.record[:, None] > time)

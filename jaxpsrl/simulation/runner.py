@@ -40,8 +40,8 @@ class Player:
         self.job, self.width, self.member_runs, self.pace = job, width, member_runs, 1
         self.placed: dict[Any, Job] = {}
         self.on_cpu, self.lanes = backend.device_bytes() is None, widths.lanes(chunks.load(job), width)
-        room = max(SEGMENT_EPISODES, SEGMENT_RECORDS // width) if self.on_cpu else DEVICE_EPISODES
-        room = min(room, widths.KERNEL_RECORDS // self.lanes) if self.on_cpu and self.lanes <= widths.LANES else room
+        room = max(SEGMENT_EPISODES, min(SEGMENT_RECORDS // width, widths.KERNEL_RECORDS // self.lanes))
+        room = room if self.on_cpu else DEVICE_EPISODES
         self.room = max(1, room // job.sizes.horizon) if "trajectories" in job.keep else room
         world, chunk = chunks.start.jitted().eval_shape(job, *self._numbers(range(1)))
         advance, settings = self._advance(0, self.room, 1)
@@ -124,10 +124,10 @@ def run_all(works: Iterable[Work], bar: tqdm) -> None:
                 return
             chunk(device, tick)
 
-    devices = jax.local_devices()
-    with ThreadPoolExecutor(worker_count()) as pool:
+    devices, count = jax.local_devices(), worker_count()
+    with ThreadPoolExecutor(count) as pool:
         try:
-            workers = [pool.submit(work, devices[i % len(devices)]) for i in range(worker_count())]
+            workers = [pool.submit(work, devices[i % len(devices)]) for i in range(count)]
             # Waiting in slices lets Ctrl-C through on every platform.
             while (status := wait(workers, 0.2, FIRST_EXCEPTION)).not_done:
                 for worker in status.done:

@@ -41,9 +41,8 @@ class Rules:
     def singular(self, path: str) -> tuple[Array | bool, str]:
         """Where a parameter that has a gradient elsewhere has none, because nothing random depends on it, and why."""
         if _matches(path, DATA):
-            return self.arrays[
-                f"{path.rpartition('.rewards.')[0]}.rewards.seen.visits"
-            ] > 0, "it holds observed rewards"
+            visits = self.arrays[f"{path.rpartition('.rewards.')[0]}.rewards.seen.visits"]
+            return visits > 0, "it holds observed rewards"
         return path in self.depends.used and jnp.all(self.known(path)), "it is 0"
 
     def _refusal(self, path: str) -> str | None:

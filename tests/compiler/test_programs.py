@@ -2,7 +2,9 @@
 
 import functools
 import gc
+import os
 import re
+import subprocess
 import sys
 import weakref
 from dataclasses import dataclass
@@ -70,7 +72,8 @@ def loops_outside_kernels(text):
         (PSRL(), jp.envs.chain(100), 1000),
         (PSRL(), jp.priors.beta_bernoulli(3), 1),
         (UCRL2(), jp.envs.garnet(20, 3, 20, 20), 1000),
-        (UCBVI(), jp.envs.deep_sea(8), 1000),
+        (jp.agents.UCFH(), CHAIN, 1000),
+        (UCBVI(), jp.envs.deep_sea(5), 1000),
         (jp.agents.BAMCP(simulations=10), CHAIN, 1000),
         (Noisy(), CHAIN, 1000),
     ],
@@ -80,6 +83,38 @@ def test_the_episode_loop_is_one_kernel(agent, problem, runs):
     text, in_groups = compiled_text(agent, problem, runs)
     assert " while(" in text
     assert loops_outside_kernels(text) == int(in_groups)
+
+
+KERNELS_TAKEN_APART = """
+import sys, jaxpsrl as jp
+from jaxpsrl._compiler import scopes
+
+def play(problem, runs, agent=jp.agents.PSRL()):
+    jp.simulate(agent, problem, episodes=1, runs=runs)
+
+play(jp.envs.chain(30), 64)
+play(jp.envs.chain(100), 64)
+play(jp.envs.chain(5), 1, jp.agents.UCFH())
+print("Regardless of size:", file=sys.stderr, flush=True)
+scopes.LARGE_BYTES = 2**40
+play(jp.envs.chain(31), 64)
+"""
+
+
+@pytest.mark.skipif(os.process_cpu_count() < 2, reason="On one core XLA leaves every kernel whole.")
+def test_xla_does_not_take_the_kernels_apart():
+    """It decides after the program's text is final, and says so only in its log."""
+    logged = {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_CPP_VMODULE": "thunk_emitter=1", "JAX_ENABLE_COMPILATION_CACHE": "false"}
+    command = [sys.executable, "-c", KERNELS_TAKEN_APART]
+    log = subprocess.run(command, env=os.environ | logged, capture_output=True, text=True, check=True).stderr
+    usual, provoked = log.split("Regardless of size:")
+    assert "as a call thunk" not in usual
+    assert "as a call thunk" in provoked
+
+
+def test_a_loop_over_large_tables_leaves_its_inner_loops_their_own():
+    text, in_groups = compiled_text(PSRL(), jp.envs.chain(30), 1000)
+    assert loops_outside_kernels(text) == int(in_groups) + 1
 
 
 def test_what_no_kernel_can_hold_leaves_the_inner_loops_their_own():

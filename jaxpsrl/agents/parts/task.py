@@ -85,11 +85,12 @@ class Task(Record, Sized):
     def belief(self, prior: Prior | None = None) -> Prior:
         """The given prior, if it suits the task; by default the true prior, or else one on the rewards' scale."""
         if prior is None:
-            return self._default_belief() if self.prior is None else self.prior
+            return self.summary()._default_belief() if self.prior is None else self.prior
         if prior.sizes[:3] != self.sizes[:3]:
             raise ValueError(f"The agent's prior has {prior.sizes}, but the problem has {self.sizes}.")
         return prior
 
+    @jax.jit
     def _default_belief(self) -> Prior:
         shared: dict[str, Any] = self.sizes._asdict() | {"initial": self.initial}
         if self.bernoulli:
@@ -100,6 +101,7 @@ class Task(Record, Sized):
         return belief.replace(rewards=MaybeNoisy.of(belief.rewards)) if self.by_move else belief
 
 
+@jax.jit
 @continuous
 def _reward_scale(reward_range: Array, reward_std: Array) -> Array:
     scale = jnp.maximum(reward_range[1] - reward_range[0], reward_std.max())
