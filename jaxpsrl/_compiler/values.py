@@ -19,7 +19,7 @@ from jaxpsrl._compiler.scopes import Scope, settle
 
 LANES = 32  # the fewest runs side by side that LLVM reliably vectorises
 COSTLY = 4  # the work of a division or a square root, in additions
-LONG_ROW = 256
+LONG_ROW = 256  # entries that vectorise as well as a whole flat array
 LONG = 40  # a longer pass waits on its own latency
 
 

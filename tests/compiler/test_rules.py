@@ -215,6 +215,7 @@ REREADS = [
     lambda y, i: y.reshape(5, 4) + y.T,
     lambda y, i: y.reshape(5, 4) * y[0, 0],
     lambda y, i: y.reshape(20) + y[i[0], i[1]],
+    lambda y, i: y + y[:, np.array([3, 0, 4, 1, 2])] + y[:, jnp.resize(i, 5)],
     lambda y, i: lax.optimization_barrier(y[:, None]) + y.T.reshape(4, 1, 5)[::-1] - y[1, 1],
 ]
 

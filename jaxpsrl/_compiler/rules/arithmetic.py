@@ -20,9 +20,8 @@ WORK = {
     **dict.fromkeys(("select_n", "clamp", "integer_pow", "population_count", "clz", "nextafter", "real", "imag"), 1),
     **dict.fromkeys(("one_minus_square", "polynomial", "mulhi", "fma", "fmuladd", "reduce_precision"), 2),
     **dict.fromkeys(("div", "rem", "sqrt", "rsqrt", "cbrt"), COSTLY),
-    **dict.fromkeys(
-        ("exp", "exp2", "expm1", "log", "log2", "log1p", "pow", "tanh", "logistic", "erf", "erfc"), 3 * COSTLY
-    ),
+    **dict.fromkeys(("exp", "exp2", "expm1", "log", "log2", "log1p", "pow"), 3 * COSTLY),
+    **dict.fromkeys(("tanh", "logistic", "erf", "erfc"), 3 * COSTLY),
     **dict.fromkeys(("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh"), 3 * COSTLY),
 }
 NO_BROADCASTING = "select_n", "clamp", "add_any", "polynomial", "fma", "fmuladd"

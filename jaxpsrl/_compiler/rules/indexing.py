@@ -43,15 +43,18 @@ def rows(table: Array, index: Array) -> Array:
 
 
 def take(table: Value, position: Value) -> Value:
-    """The entries of each run's flattened table at these positions."""
+    """The entries of each run's flattened table at these positions.
+
+    They are read under a second name, so in a pass of their own: one that also read the table might overwrite it.
+    """
     if table.expression.shape == ():
         return table.reshaped(position.shape)
     if position.runs == 1 and table.runs > 1:  # all runs read one row
         by_run = table.laid_out("rows", lambda: settle(table.stored().reshape(-1, table.runs)))
-        return _fusable(rows(by_run, position.array()[..., 0]), position.shape, table.dtype)
+        return Value.of(settle(rows(by_run, position.array()[..., 0])), position.shape)
     flat = table.laid_out("flat", lambda: settle(table.stored().reshape(-1)))
     places = in_runs(position, table.runs).expression.emit()
-    return _pending(rows(flat, jnp.asarray(places)), position.shape, table.dtype)
+    return Value.of(settle(rows(flat, jnp.asarray(places))), position.shape)
 
 
 def position_of(shape: Sequence[int], coordinates: Sequence[Value]) -> Value:
@@ -127,10 +130,6 @@ def _pending(array: Array, shape: Sequence[int], dtype: Any) -> Value:
     """Within a kernel it is in memory. Elsewhere each pass has a cost of its own, so it may be fused."""
     if scopes.current().target == "kernel":
         return Value.of(settle(array), shape)
-    return _fusable(array, shape, dtype)
-
-
-def _fusable(array: Array, shape: Sequence[int], dtype: Any) -> Value:
     array = array.reshape(()) if array.size == 1 else array
     expression = Expression(array.shape, scopes.current(), None, lambda: array, (), frozenset([object(), object()]))
     return Value(expression, tuple(shape), dtype)
