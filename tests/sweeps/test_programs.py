@@ -163,4 +163,4 @@ def test_a_worker_with_other_code_plays_nothing(tmp_path):
     (run_set,) = json.loads((tmp_path / "manifest.json").read_text())["series"]
     stale = Study({"own": defined("3.0", "4.0")["agent"]}, {"arms": ARMS}, episodes=9, runs=4)
     with pytest.raises(ValueError, match=r"On a Dask worker.*Restart the workers"):
-        cluster._play_checked(run_set, None, stale.requests["own", "arms"].player(1))
+        cluster._play_checked(run_set, None, cluster._Recipe(lambda: stale.requests["own", "arms"].player(1)))
