@@ -19,6 +19,8 @@ from jaxpsrl.sweeps import config, imports, releases, tasks
 from jaxpsrl.sweeps import report as reports
 from jaxpsrl.sweeps.catalogue import Catalogue
 
+CACHE_BYTES = 2**30
+
 app = typer.Typer(
     help="Run and report sweeps of Bayesian reinforcement learning agents.",
     add_completion=False,
@@ -119,7 +121,10 @@ def _parsed_shard(text: str) -> tuple[int, int]:
 
 def _use_compilation_cache() -> None:
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    jax.config.update("jax_compilation_cache_dir", os.environ.get("JAX_COMPILATION_CACHE_DIR", str(home / "jaxpsrl")))
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        jax.config.update("jax_compilation_cache_dir", str(home / "jaxpsrl"))
+        # Only a bounded cache is locked. Shards that start together would otherwise spoil each other's entries.
+        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
