@@ -1,7 +1,7 @@
 """Bayesian reinforcement learning in finite-horizon MDPs: exact regret over thousands of runs."""
 
 from jaxpsrl._compiler import compiled
-from jaxpsrl.models import MDP, Log, Step, Trajectory, make_mdp, stack
+from jaxpsrl.models import MDP, Log, Step, Trajectory, from_successors, make_mdp, stack
 from jaxpsrl.planning import Solution, evaluate, solve
 
 # isort: split
@@ -45,6 +45,7 @@ __all__ = [
     "compiled",
     "envs",
     "evaluate",
+    "from_successors",
     "gittins_index",
     "grid",
     "learning_time",

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxpsrl import _machine
+from jaxpsrl._axes import place
 
 ROW_TOLERANCE = 1e-5
 MOST_OFFSET = 1e4  # in reward scales; float32 then resolves about a thousandth of one
@@ -55,7 +56,7 @@ def require(name: str, array: Any, holds: Callable[[Any], Any], rule: str, axes:
     if is_traced(array) or (good := holds(array)).all():
         return
     index = np.unravel_index(np.argmin(good), good.shape)
-    raise ValueError(f"{name} is {array[index]:.7g}{_place(index, axes)}, but must be {rule}.")
+    raise ValueError(f"{name} is {array[index]:.7g}{place(index, axes)}, but must be {rule}.")
 
 
 def bounded(name: str, value: Any, least: float = -LARGEST, most: float = LARGEST, axes: Sequence[str] = ()) -> Any:
@@ -79,9 +80,10 @@ def dirichlet_rows(name: str, value: Any, axes: Sequence[str] = ()) -> Any:
 
 
 def shape(name: str, array: Any, expected: Sequence[int], cure: str) -> None:
-    message = f"{name} has shape {jnp.shape(array)}, but must have shape {tuple(expected)}. {cure}"
+    found = array.shape if hasattr(array, "shape") else np.shape(array)
+    message = f"{name} has shape {found}, but must have shape {tuple(expected)}. {cure}"
     try:
-        chex.assert_shape(array, expected)
+        chex.assert_shape(jax.ShapeDtypeStruct(found, jnp.float32), expected)
     except AssertionError:  # chex puts its own name first
         raise ValueError(message) from None
 
@@ -125,11 +127,3 @@ def fits_in_memory(what: str, size: float, remedy: str) -> None:
     if size > (have := _machine.memory()):
         needed, allowed = (f"{gib:,.{1 if gib < 10 else 0}f}" for gib in (size / 2**30, have / 2**30))
         raise ValueError(f"{what} needs about {needed} GiB; this process may use {allowed}. {remedy}")
-
-
-def _place(index: Sequence[Any], axes: Sequence[str]) -> str:
-    if not index:
-        return ""
-    if len(index) > len(axes):
-        return f" at index {tuple(map(int, index))}"
-    return " at " + ", ".join(f"{axis} {i}" for axis, i in zip(axes[-len(index) :], index, strict=True))

@@ -34,13 +34,13 @@ def test_zero_one_arrays_are_accepted(dtype):
         ({"transitions": changed(P, (1, 0), [1.1, -0.1, 0])}, "-0.1 at state 1, action 0, next state 1"),
         ({"transitions": changed(P, (1, 1, 2), np.nan)}, "nan at state 1, action 1, next state 2"),
         ({"transitions": changed(P, (1, 1, 2), np.inf)}, "inf at state 1, action 1, next state 2"),
-        ({"transitions": P.swapaxes(0, 1)}, r"\(S, A, S'\) or \(H, S, A, S'\).*transpose\(transitions, \(1, 0, 2\)\)"),
+        ({"transitions": P.swapaxes(0, 1)}, r"\(S, A, S'\) or \(H, S, A, S'\).*layout=.action_first"),
         ({"transitions": [[[1.0]], [[0.5, 0.5]]]}, "transitions must be a rectangular array"),
         ({"transitions": P + 0j}, "real numbers"),
         ({"transitions": np.zeros((0, 2, 0))}, "must be laid out"),
         ({"transitions": np.stack([P, P]), "rewards": np.stack([R, R])}, "2 stages, but horizon is 4"),
         ({"rewards": changed(R, (2, 0), np.nan)}, "rewards is nan at state 2, action 0"),
-        ({"rewards": changed(R, (0, 1), -np.inf)}, "rewards is -inf at state 0, action 1"),
+        ({"rewards": changed(R, (0, 1), np.inf)}, "rewards is inf at state 0, action 1"),
         ({"rewards": changed(R, (0, 1), 1e39)}, r"rewards is 1e\+39"),
         ({"rewards": R.T}, r"shape \(2, 3\), but must have shape \(3, 2\) or \(3, 2, 3\)"),
         ({"horizon": 0}, "horizon must be a whole number"),
@@ -119,8 +119,8 @@ def test_rounded_probabilities_are_normalised():
     assert (mdp.initial == np.float32(1 / 3)).all()
 
 
-def test_masked_entries_are_refused_and_an_empty_mask_is_not():
-    for rewards in np.ma.masked_greater(R, 0.5), list(np.ma.masked_greater(R, 0.5)):
-        with pytest.raises(ValueError, match="rewards has masked entries"):
-            jp.make_mdp(P, rewards, 2)
+def test_masked_transitions_are_refused_and_an_empty_mask_is_not():
+    for transitions in np.ma.masked_greater(P, 0.5), list(np.ma.masked_greater(P, 0.5)):
+        with pytest.raises(ValueError, match="transitions has masked entries"):
+            jp.make_mdp(transitions, R, 2)
     np.testing.assert_array_equal(jp.make_mdp(P, np.ma.masked_greater(R, 5), 2).rewards, np.float32(R))

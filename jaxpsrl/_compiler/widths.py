@@ -52,10 +52,9 @@ class Load(NamedTuple):
     one_kernel: bool = True
 
     @classmethod
-    def least(cls, sizes: Any, columns: int | None) -> Load:
-        """What any agent needs: a table of transitions, which may have only so many columns, and Q."""
-        row = columns or sizes.states
-        return cls(sizes, row, max(math.prod(sizes.pairs) * row, sizes.horizon * sizes.states * sizes.actions))
+    def least(cls, sizes: Any) -> Load:
+        """What any agent needs: Q."""
+        return cls(sizes, sizes.states, sizes.horizon * sizes.states * sizes.actions)
 
 
 def load_of(
@@ -64,26 +63,27 @@ def load_of(
     job: Any,
     numbers: Sequence[Any],
     sizes: Any,
-    columns: int | None,
 ) -> Load:
     """Of runs that begin as `world, run = start(job, *numbers)`, and go on as `run = step(job, run, world)`."""
     beginning, (world, run) = jax.make_jaxpr(start, return_shape=True)(job, *numbers)
     episode, fixed = graph_of(jax.make_jaxpr(step)(job, run, world)), [0] * len(jax.tree.leaves(job))
-    largest, notes = [0], set()
+    largest, columns, notes = [0], [], set()
 
     def note(op: Op, inputs: Marks) -> Marks | None:
         if op.name == "in_any_run":
             return [0]
-        if op.name == "from_lists":
-            notes.add("lists" if op.inputs[0].shape[-1] == columns else "dense")
-            return [PER_RUN | LISTED]
+        if op.name in ("from_lists", "listed_product") and any(inputs[:2]):
+            columns.append(op.inputs[0].shape[-1])
+            notes.update(["scattered"] if inputs[1] else [])
+            return [PER_RUN | LISTED * (op.name == "from_lists")]
         if op.name in ("scan", "while", "cond") or (op.bodies and op.name not in RULES):
             return None
-        listed = any(mark & LISTED for mark in inputs)
+        listed = [node for node, mark in zip(op.inputs, inputs, strict=True) if mark & LISTED]
         if listed and op.name in MOVES_LISTS:
             return [PER_RUN | LISTED]
         if listed and op.name not in READS_LISTS:
             notes.add("dense")
+            largest.extend(math.prod(node.shape) for node in listed)
         if op.name == "best_share" and not listed and op.inputs[0].shape[-1] > FEW_COLUMNS:
             notes.add("sorts")
         if op.name != "broadcast_in_dim":
@@ -96,9 +96,10 @@ def load_of(
     state = sum(x.size * x.dtype.itemsize for x, mark in zip(jax.tree.leaves(run), of_run, strict=True) if mark) // 4
 
     ops = list(_unnamed(episode))
-    least = Load.least(sizes, columns if "lists" in notes and "dense" not in notes else None)
-    return least._replace(
-        largest=max(least.largest, *largest),
+    row = max(columns) if columns and not notes & {"dense", "scattered"} else sizes.states
+    return Load.least(sizes)._replace(
+        row=row,
+        largest=max(Load.least(sizes).largest, *largest),
         state=state,
         sorts="sorts" in notes,
         searches=sum(op.name == "while" for op in ops) > 2 and any(op.name == "in_any_run" for op in ops),
@@ -108,7 +109,7 @@ def load_of(
 
 def working_bytes(load: Load, width: int) -> int:
     """A generous estimate for one chunk."""
-    if max(load.largest * width, math.prod(load.sizes.moves)) > MOST_FLOATS:
+    if load.largest * width > MOST_FLOATS:
         raise ValueError(f"This agent on {load.sizes} needs a table of over {MOST_FLOATS:,} entries, the limit.")
     return 4 * (WORKING_COPIES * load.largest + STATE_COPIES * load.state) * width
 

@@ -1,5 +1,7 @@
 """What an agent that knew the true MDP would earn in an episode, on average over a prior."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,14 +23,23 @@ def expected_optimum(prior: Prior) -> tuple[float, float]:
         return float(scipy.special.softmax(np.float64(prior.log_weights)) @ _optima(prior)), 0.0
     assert isinstance(prior, Conjugate)
     if prior.states == 1:
-        assert isinstance(prior.rewards, Beta | Normal)
-        repeats = 1 if prior.sizes.stage_dependent else prior.horizon
-        arms = [np.asarray(x, float).reshape(-1, prior.actions) for x in prior.rewards.posterior]
-        best = map(_best_beta, *arms, strict=True) if isinstance(prior.rewards, Beta) else arms[0].max(1)
-        return float(repeats * sum(best)), 0.0
-    chunks = max(1, min(DRAWS, MOST_ENTRIES // prior.transitions.counts.size) // CHUNK)
+        return _best_arms(prior), 0.0
+    chunks = max(1, min(DRAWS, MOST_ENTRIES // math.prod(prior.sizes.moves)) // CHUNK)
     values = np.float64(_drawn_optima(prior, jnp.arange(chunks * CHUNK, dtype=jnp.uint32).reshape(chunks, CHUNK)))
     return float(values.mean()), float(values.std() / np.sqrt(values.size))
+
+
+def _best_arms(prior: Conjugate) -> float:
+    """With one state, each stage is a bandit."""
+    assert isinstance(prior.rewards, Beta | Normal)
+    stages = prior.horizon if prior.sizes.stage_dependent or prior.allowed.ndim == 3 else 1
+    allowed, *parameters = (
+        np.broadcast_to(x, (stages, 1, prior.actions))[:, 0] for x in (prior.allowed, *prior.rewards.posterior)
+    )
+    arms = [[x[stage, allowed[stage]].astype(float) for x in parameters] for stage in range(stages)]
+    best = [_best_beta(*arm) if isinstance(prior.rewards, Beta) else arm[0].max() for arm in arms]
+    *weights, last = prior.setting.weights(prior.horizon)
+    return float((np.array(weights) * best).sum() + last * float(prior.terminal_rewards[0]))
 
 
 def _optima(prior: Mixture) -> np.ndarray:
@@ -37,10 +48,12 @@ def _optima(prior: Mixture) -> np.ndarray:
     p = np.asarray(mdps.transitions, np.float64)
     p /= p.sum(-1, keepdims=True)
     r = mdps.exact_rewards()
-    values = np.zeros(mdps.initial.shape)
+    values = np.broadcast_to(np.float64(prior.terminal_rewards), mdps.initial.shape)
+    allowed = np.broadcast_to(prior.allowed, (sizes.horizon, sizes.states, sizes.actions))
     for stage in reversed(range(sizes.horizon)):
-        now = np.s_[:, stage] if sizes.stage_dependent else np.s_[:]
-        values = (r[now] + np.einsum("msaj,mj->msa", p[now], values)).max(-1)
+        paid, moves = r[:, stage] if r.ndim == 4 else r, p[:, stage] if p.ndim == 5 else p
+        q = paid + prior.discount * np.einsum("msaj,mj->msa", moves, values)
+        values = np.where(allowed[stage], q, -np.inf).max(-1)
     return np.average(values, 1, np.asarray(mdps.initial, np.float64))
 
 

@@ -13,7 +13,7 @@ from jaxpsrl._record import STATIC, Record
 from jaxpsrl.adaptive.clairvoyant import expected_optimum
 from jaxpsrl.adaptive.graph import Layer, unfold
 from jaxpsrl.adaptive.statistics import Statistics, statistics_of
-from jaxpsrl.models import Sizes, Trajectory
+from jaxpsrl.models import Setting, Sizes, Trajectory
 from jaxpsrl.priors import Prior
 from jaxpsrl.priors.base import RULED_OUT
 from jaxpsrl.priors.mixtures import matches
@@ -77,7 +77,8 @@ class BayesSolution:
 
     Attributes:
         value: its expected total reward over all the episodes.
-        q: (S, A), that total after each first state and first action. It is NaN where no episode starts.
+        q: (S, A), that total after each first state and first action. It is NaN where no episode starts,
+            and -inf for a forbidden action.
         policy: what `jp.agents.BayesOptimal` plays.
     """
 
@@ -116,7 +117,8 @@ def bayes_optimal(prior: Prior, *, episodes: int = 1, max_gib: float = MAX_GIB) 
     episodes, sizes = _checks.integer("episodes", episodes), prior.sizes
     require_visible_gaps(prior)
     beliefs = statistics_of(prior, episodes * sizes.horizon)
-    layers = unfold(beliefs, sizes, episodes, float(_checks.bounded("max_gib", max_gib, 1e-6)))
+    setting = jax.device_get(prior.setting)
+    layers = unfold(beliefs, sizes, setting.mask, episodes, float(_checks.bounded("max_gib", max_gib, 1e-6)))
 
     # The last node ends every history.
     firsts = np.cumsum([0, *(len(layer.rows) for layer in layers), 1])
@@ -127,7 +129,7 @@ def bayes_optimal(prior: Prior, *, episodes: int = 1, max_gib: float = MAX_GIB) 
     while layers:
         layer = layers.pop()
         here = slice(firsts[len(layers)], firsts[len(layers) + 1])
-        q = np.concatenate([_backup(layer, nodes, future, beliefs, sizes) for nodes in layer.blocks()], 1)
+        q = np.concatenate([_backup(layer, nodes, future, beliefs, sizes, setting) for nodes in layer.blocks()], 1)
         values[here] = future = q.max(0)
         gaps[here] = np.where(future - q > TIE_TOLERANCE * abs(future), future - q, 0).T
         moves = layer.successors.reshape(len(future), -1)
@@ -143,10 +145,16 @@ def bayes_optimal(prior: Prior, *, episodes: int = 1, max_gib: float = MAX_GIB) 
     return BayesSolution(float(future[0]), first_q, BayesPolicy(*tables, random_start), prior, episodes)  # type: ignore[arg-type]
 
 
-def _backup(layer: Layer, nodes: slice, future: np.ndarray, beliefs: Statistics, sizes: Sizes) -> np.ndarray:
+def _backup(
+    layer: Layer, nodes: slice, future: np.ndarray, beliefs: Statistics, sizes: Sizes, setting: Setting
+) -> np.ndarray:
     """Q of some nodes, (A, nodes), with one row where there is no choice. An impossible outcome has no weight."""
     after = future.take(layer.successors[nodes])
     if layer.stage is None:
         return np.einsum("no,no->n", beliefs.predict_start(layer.rows[nodes]), after)[None]
-    chances, rewards = beliefs.predict(layer.rows[nodes], layer.pairs(sizes, nodes))
-    return np.ascontiguousarray((rewards + np.einsum("nao,nao->na", chances, after)).T)
+    pairs, weights = layer.pairs(sizes, nodes), setting.weights(sizes.horizon)
+    chances, rewards = beliefs.predict(layer.rows[nodes], pairs)
+    if setting.terminal_rewards is not None and layer.stage == sizes.horizon - 1:
+        after = after + weights[-1] * np.float64(setting.terminal_rewards)[beliefs.outcomes.states[pairs]]
+    q = weights[layer.stage] * rewards + np.einsum("nao,nao->na", chances, after)
+    return np.ascontiguousarray((q if layer.mask is None else np.where(layer.mask[layer.states[nodes]], q, -np.inf)).T)

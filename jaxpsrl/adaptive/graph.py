@@ -24,12 +24,14 @@ class Layer:
 
     Attributes:
         successors: (nodes, A, outcomes) or (nodes, starts): a node of the next layer, or -1 if there is none.
+        mask: (S, A), the actions that its stage allows, if not all.
     """
 
     stage: int | None
     rows: np.ndarray
     states: np.ndarray
     successors: np.ndarray
+    mask: np.ndarray | None
 
     def blocks(self) -> list[slice]:
         size = 1 + BLOCK_WORDS // (self.successors[0].size * self.rows.shape[1])
@@ -43,10 +45,13 @@ class Layer:
     def allowed(self, beliefs: Statistics, sizes: Sizes, nodes: slice) -> np.ndarray:
         """Which of these nodes' successors exist."""
         rows = self.rows[nodes]
-        return beliefs.predict_start(rows) > 0 if self.stage is None else beliefs.allows(rows, self.pairs(sizes, nodes))
+        if self.stage is None:
+            return beliefs.predict_start(rows) > 0
+        possible = beliefs.allows(rows, self.pairs(sizes, nodes))
+        return possible if self.mask is None else possible & self.mask[self.states[nodes], :, None]
 
 
-def unfold(beliefs: Statistics, sizes: Sizes, episodes: int, max_gib: float) -> list[Layer]:
+def unfold(beliefs: Statistics, sizes: Sizes, mask: np.ndarray | None, episodes: int, max_gib: float) -> list[Layer]:
     """Every layer, or ValueError as soon as it is clear that they would not fit."""
     if episodes * sizes.horizon > MOST_STEPS:
         steps = episodes * sizes.horizon
@@ -63,7 +68,8 @@ def unfold(beliefs: Statistics, sizes: Sizes, episodes: int, max_gib: float) -> 
             log_nodes = _extrapolate(totals, len(stages), len(stages) // episodes, width)
             _require_room(log_nodes, node_bytes, width, max_gib)
         shape = beliefs.starts.shape if stage is None else options
-        layers.append(Layer(stage, rows, states, np.full((len(rows), *shape), -1, np.int32)))
+        own_mask = mask[stage or 0] if mask is not None and mask.ndim == 3 else mask
+        layers.append(Layer(stage, rows, states, np.full((len(rows), *shape), -1, np.int32), own_mask))
         if step + 1 < len(stages):
             rows, states = _expand(layers[-1], beliefs, sizes)
     last = layers[-1]

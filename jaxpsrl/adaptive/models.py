@@ -24,20 +24,27 @@ class KnownRows(Record):
     edges: Array
 
     def move(self, pair: Pair, bits: Array) -> tuple[KnownRows, Array]:
-        return self, outcome(self.edges, pair, bits[0])
+        return self, outcome(self.edges, pair[1 - self.edges.ndim :], bits[0])
 
 
 @dataclass(frozen=True, eq=False)
 class Model(Record):
-    """One simulation's MDP. `payouts` are the mean rewards of its pairs, or of its moves."""
+    """One simulation's MDP. `payouts` are the mean rewards of its pairs, or of the columns of its rows.
+
+    Those columns are the `successors`, or else all states.
+    """
 
     rows: KnownRows | DirichletUrns | SparseUrns
     payouts: Array
     reward_std: Array
     start_edges: Array
+    successors: Array | None = None
 
-    def mean_reward(self, pair: Pair, after: Array) -> Array:
-        return self.payouts[pair if self.payouts.ndim == self.reward_std.ndim else (*pair, after)]
+    def next_state(self, pair: Pair, column: Array) -> Array:
+        return column if self.successors is None else self.successors[(*pair[1 - self.successors.ndim :], column)]
+
+    def mean_reward(self, pair: Pair, column: Array) -> Array:
+        return self.payouts[pair if self.payouts.ndim == self.reward_std.ndim else (*pair, column)]
 
 
 class Sampler:
@@ -47,8 +54,8 @@ class Sampler:
         self.posterior, self.start_edges, mean = posterior, edges(initial), checked_mean(posterior)
         self.centre, self.bernoulli = mean.rewards, mean.bernoulli
         self.urns: DirichletUrns | SparseUrns | None = None
-        if type(posterior) is Conjugate and type(posterior.transitions) in (Dirichlet, SparseDirichlet):
-            rows, deviation = posterior.transitions, posterior.rewards.deviation()
+        if type(posterior) is Conjugate and type(rows := posterior.transitions.whole()) in (Dirichlet, SparseDirichlet):
+            deviation = posterior.rewards.deviation()
             if isinstance(rows, SparseDirichlet):
                 self.urns = SparseUrns.of(rows, steps)
             elif isinstance(rows, Dirichlet):
@@ -62,7 +69,9 @@ class Sampler:
         if urns is None:
             mdp = checked_sample(self.posterior, key)
             payouts = mdp.rewards if mdp.move_rewards is None else mdp.move_rewards
-            return Model(KnownRows(edges(mdp.transitions)), payouts, mdp.reward_std, edges(mdp.initial))
+            return Model(
+                KnownRows(edges(mdp.probabilities)), payouts, mdp.reward_std, edges(mdp.initial), mdp.successors
+            )
         assert isinstance(self.posterior, Conjugate)
         for_rows, for_rewards = _draws.split(key)
         means, std, *_ = self.posterior.rewards.sample(for_rewards)

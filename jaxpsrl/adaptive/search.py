@@ -14,6 +14,7 @@ from jaxpsrl._compiler import cheap, in_any_run, reshuffle
 from jaxpsrl.adaptive.models import Model, Sampler
 from jaxpsrl.adaptive.tree import Child, Tree
 from jaxpsrl.adaptive.urns import DirichletUrns, Pair, SparseUrns
+from jaxpsrl.models import Setting
 from jaxpsrl.planning.choice import Ties
 from jaxpsrl.priors import Prior
 from jaxpsrl.random._categorical import edges, outcome
@@ -31,7 +32,7 @@ class Noise(NamedTuple):
 
 
 class Walk(NamedTuple):
-    """A simulation after `depth` steps, and the mean `rewards` of those steps."""
+    """A simulation after `depth` steps, and what the mean `rewards` of those steps are worth."""
 
     depth: Array
     position: Array
@@ -65,12 +66,13 @@ class Search:
         initial: the distribution of the state after a reset.
         to_unit: the scale of the rewards that the search adds up.
         depth: the steps of each simulation, through resets; at most `room`.
-        rollout: the policy beyond the tree, (S, A).
+        rollout: the policy beyond the tree, shaped like the allowed actions.
     """
 
     def __init__(
         self,
         posterior: Prior,
+        setting: Setting,
         initial: Array,
         reward_scale: Array,
         to_unit: Callable[[Array], Array],
@@ -82,7 +84,7 @@ class Search:
         exploration: Array | float,
     ) -> None:
         self.sampler, self.sizes = Sampler(posterior, initial, reward_scale, room), posterior.sizes
-        self.stage, self.depth, self.room = stage, depth, room
+        self.setting, self.stage, self.depth, self.room = setting, stage, depth, room
         self.rollout_edges, self.to_unit = edges(rollout), to_unit
         self.discount, self.exploration = discount, exploration
 
@@ -118,6 +120,8 @@ class Search:
         visits = tree.visits[options].astype(jnp.float32)
         bonus = self.exploration * jnp.sqrt(jnp.log(visits.sum() + 1) / visits)
         scores = jnp.where(visits > 0, tree.values[options] + bonus, UNTRIED)
+        if (mask := self.setting.mask) is not None:
+            scores = jnp.where(mask[self._row(path.walk, mask)], scores, -jnp.inf)
         chosen = Ties.of(for_ties, actions).choose(scores, scores.max(), depth)
 
         action = jnp.where(inside, chosen, self._rollout_action(path.walk, noise))
@@ -168,14 +172,20 @@ class Search:
         return Noise(bits(for_actions), bits(for_moves, (2,)), starts)
 
     def _rollout_action(self, walk: Walk, noise: Noise) -> Array:
-        return outcome(self.rollout_edges, (walk.position,), reshuffle(noise.actions, walk.depth))
+        return outcome(self.rollout_edges, self._row(walk, self.rollout_edges), reshuffle(noise.actions, walk.depth))
+
+    def _row(self, walk: Walk, table: Array) -> tuple[Array, ...]:
+        """Where the walk is in a table of pairs, which may have an axis of stages."""
+        return (lax.rem(self.stage + walk.depth, jnp.int32(self.sizes.horizon)), walk.position)[1 - table.ndim :]
 
     def _step(self, walk: Walk, action: Array, noise: Noise) -> tuple[Walk, Pair, Array, Array]:
         """The walk after an action, its pair, the state it led to before any reset, and its mean reward."""
         time, horizon, model = self.stage + walk.depth, jnp.int32(self.sizes.horizon), walk.model
         pair = self.sizes.pair(lax.rem(time, horizon), walk.position, action)
-        moved, after = model.rows.move(pair, reshuffle(noise.moves, walk.depth))
+        moved, column = model.rows.move(pair, reshuffle(noise.moves, walk.depth))
+        after = model.next_state(pair, column)
         position = jnp.where(lax.rem(time + 1, horizon) == 0, noise.starts[lax.div(time, horizon)], after)
-        reward = model.mean_reward(pair, after)
-        rewards = lax.dynamic_update_index_in_dim(walk.rewards, reward, walk.depth, 0)
+        reward = model.mean_reward(pair, column)
+        worth = self.setting.worth(reward, lax.rem(time, horizon), after, self.sizes.horizon)
+        rewards = lax.dynamic_update_index_in_dim(walk.rewards, worth, walk.depth, 0)
         return Walk(walk.depth + 1, position, model.replace(rows=moved), rewards), pair, after, reward

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import scipy
 
+from jaxpsrl.models import MDP
 from jaxpsrl.priors import Beta, Conjugate, Mixture, Normal, Prior
 from jaxpsrl.priors.dirichlet import Dirichlet
 from jaxpsrl.priors.mixtures import matches
@@ -63,8 +64,8 @@ class Statistics(ABC):
 def statistics_of(prior: Prior, steps: int) -> Statistics:
     if type(prior) is Mixture:
         return Weights(prior)
-    if type(prior) is Conjugate and isinstance(prior.transitions, Dirichlet):
-        return Counts(prior, steps)
+    if type(prior) is Conjugate and isinstance(rows := prior.transitions.whole(), Dirichlet):
+        return Counts(prior.replace(transitions=rows), steps)
     raise ValueError(f"Exact planning takes dense Dirichlet priors, Beta bandits and mixtures. {USE_BAMCP}")
 
 
@@ -136,12 +137,9 @@ class Weights(Statistics):
 
     def __init__(self, prior: Mixture) -> None:
         mdps, shape = prior.members, (len(prior.log_weights), math.prod(prior.sizes.pairs), -1)
-        p, std = (
-            _normalised(np.asarray(mdps.transitions, float).reshape(shape)),
-            np.asarray(mdps.reward_std, float).reshape(shape),
-        )
-        means = np.asarray(mdps.rewards if mdps.move_rewards is None else mdps.move_rewards, float).reshape(shape)
-        means = np.broadcast_to(means, p.shape)
+        whole, by_move = _whole_tables(mdps)
+        p, std = _normalised(whole.reshape(shape)), np.asarray(mdps.reward_std, float).reshape(shape)
+        means = by_move.reshape(shape)
         self.means, self.reward_width = mdps.exact_rewards().reshape(shape[:2]).T, float(prior.reward_width)
         if mdps.bernoulli:
             paid, chances = np.array([0.0, 1.0]), np.stack([1 - means, means], -1)
@@ -179,6 +177,26 @@ class Weights(Statistics):
 @jax.jit  # one small program; run operation by operation, it would take most of a second to refuse a problem
 def _posterior(prior: Any) -> Any:
     return prior.transitions.posterior, prior.rewards.posterior
+
+
+def _whole_tables(mdps: MDP) -> tuple[np.ndarray, np.ndarray]:
+    """The probability and the mean reward of every move of a batch, both (members, *moves)."""
+    shape = (*mdps.batch_shape, *mdps.sizes.moves)
+
+    def by_stage(x: Any) -> np.ndarray:
+        x = np.asarray(x)
+        return np.broadcast_to(x if x.ndim == len(shape) else x[:, None], (*shape[:-1], x.shape[-1]))
+
+    p = by_stage(mdps.transitions).astype(float)
+    paid = np.asarray(mdps.rewards[..., None] if mdps.move_rewards is None else mdps.move_rewards, float)
+    if mdps.successors is None or mdps.move_rewards is None:
+        return p, np.broadcast_to(paid, shape)
+    possible = np.nonzero(by_stage(mdps.probabilities))
+    moves, means = (*possible[:-1], by_stage(mdps.successors)[possible]), np.zeros(shape)
+    means[moves] = paid[possible]
+    if (means[moves] != paid[possible]).any():
+        raise ValueError(f"Exact planning needs one mean reward for each pair and next state. {USE_BAMCP}")
+    return p, means
 
 
 def _noise_free_rewards(

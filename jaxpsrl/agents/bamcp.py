@@ -71,17 +71,19 @@ class BAMCP(StepAgent):
             posterior = jax.tree.map(
                 lambda new, old: old if new is old else jnp.where(stage == 0, new, old), started, posterior
             )
-        greedy = (state.rollout_q == state.rollout_q.max(1, keepdims=True)).astype(jnp.float32)
+        rollout_q = task.setting.restricted(state.rollout_q)
+        greedy = (rollout_q == rollout_q.max(-1, keepdims=True)).astype(jnp.float32)
         depth = jnp.minimum(_depth(self.discount, state.steps_left), self.room)
         search = Search(
             posterior=posterior,
+            setting=task.setting,
             initial=task.initial,
             reward_scale=task.reward_scale,
             to_unit=task.to_unit,
             stage=stage,
             depth=depth,
             room=self.room,
-            rollout=(1 - self.epsilon) * greedy / greedy.sum(1, keepdims=True) + self.epsilon / task.actions,
+            rollout=(1 - self.epsilon) * greedy / greedy.sum(-1, keepdims=True) + self.epsilon * task.uniform_policy,
             discount=self.discount,
             exploration=self.exploration / 2,
         )
@@ -97,9 +99,13 @@ class BAMCP(StepAgent):
 
     @compiled
     def _learn(self, state: Searcher, steps: Trajectory) -> Array:
+        task = state.task
+        ever_allowed = task.allowed.reshape(-1, task.states, task.actions).any(0)
+
         def learn(q: Array, step: Trajectory) -> tuple[Array, None]:
             pair = step.states, step.actions
-            error = state.task.to_unit(step.rewards) + self.discount * q[step.next_states].max() - q[pair]
+            best = jnp.where(ever_allowed[step.next_states], q[step.next_states], -jnp.inf).max()
+            error = task.to_unit(step.rewards) + self.discount * best - q[pair]
             return q.at[pair].add(ROLLOUT_RATE * error), None
 
         return lax.scan(learn, state.rollout_q, steps)[0]

@@ -33,8 +33,8 @@ class GaussianPSRL(Agent):
         slopes = random.normal(for_slopes, 0, self.scale * task.reward_scale / jnp.sqrt(posterior.transitions.totals()))
 
         def backup(values: Array, stage: Stage) -> Array:
-            reward, slope, transitions = belief.at(stage, rewards, slopes, mean.transitions)
-            if task.horizon == 1:
+            reward, slope, transitions = belief.at(stage, rewards, slopes, mean.table)
+            if task.horizon == 1 and task.setting.terminal_rewards is None:
                 return task.to_unit(reward)
             return task.to_unit(reward) + transitions @ values + (stage.steps_left - 1) * (slope / task.reward_scale)
 

@@ -14,7 +14,7 @@ from jaxpsrl.priors import Prior
 class Greedy(Agent):
     """Follows an optimal policy of the posterior-mean MDP, planned as if epsilon were 0.
 
-    At each step, with probability `epsilon`, it picks uniformly among all actions instead.
+    At each step, with probability `epsilon`, it picks uniformly among the allowed actions instead.
     """
 
     prior: Prior | None = optional_prior()
@@ -24,9 +24,9 @@ class Greedy(Agent):
         return Belief.of(task, self.prior)
 
     def plan(self, belief: Belief, key: Array) -> Plan:
-        best, actions = solve(belief.mean(), key), belief.task.actions
-        greedy = best.policy[..., None] == jnp.arange(actions, dtype=jnp.int32)
-        return Plan((1 - self.epsilon) * greedy + self.epsilon / actions, best.value)
+        best, task = solve(belief.mean(), key), belief.task
+        greedy = best.policy[..., None] == jnp.arange(task.actions, dtype=jnp.int32)
+        return Plan((1 - self.epsilon) * greedy + self.epsilon * task.uniform_policy, best.value)
 
     def update(self, belief: Belief, trajectory: Trajectory) -> Belief:
         return belief.update(trajectory)

@@ -34,6 +34,8 @@ class IDS(Agent):
     @compiled
     def plan(self, belief: Belief, key: Array) -> Plan:
         draws, ranks = self.draws(belief, key)
+        allowed = belief.task.allowed.reshape(-1)
+        draws, ranks = jnp.where(allowed, draws, draws.min()), jnp.where(allowed, ranks, -jnp.inf)
         is_best = (ranks == ranks.max(1, keepdims=True)).astype(jnp.float32)
         is_best /= is_best.sum(1, keepdims=True)
         # Measured from the first draw, an arm that is known has exactly no information.
@@ -41,21 +43,22 @@ class IDS(Agent):
         gaps, mean, wins = (draws.max(1, keepdims=True) - draws).mean(0), shifted.mean(0), is_best.mean(0)
         joint = is_best.T @ (shifted - mean) / self.samples
         information = (joint**2 / jnp.maximum(wins, 1e-30)[:, None]).sum(0)
-        policy = _least_ratio(gaps, information)
+        policy = _least_ratio(gaps, information, allowed)
         return Plan(policy[None, None], belief.task.total_from_unit((policy * (draws[0] + mean)).sum()))
 
     def update(self, belief: Belief, trajectory: Trajectory) -> Belief:
         return belief.update(trajectory)
 
 
-def _least_ratio(gaps: Array, information: Array) -> Array:
-    """The distribution over arms with the least (π . gaps)² / (π . information). Two arms always suffice."""
+def _least_ratio(gaps: Array, information: Array, allowed: Array) -> Array:
+    """The distribution over allowed arms with the least (π . gaps)² / (π . information). Two arms always suffice."""
     g_i, g_j, v_i, v_j = gaps[:, None], gaps[None], information[:, None], information[None]
     # Any finite guess does where a denominator is 0, because the pairs (i, i) cover both ends.
     share = jnp.clip(jnp.nan_to_num(g_j / (g_i - g_j) - 2 * v_j / (v_i - v_j)), 0, 1)
     gap, gain = g_j + share * (g_i - g_j), v_j + share * (v_i - v_j)
     ratio = jnp.where(information.max() > 0, jnp.where(gap > 0, gap**2 / gain, 0), gap)
+    ratio = jnp.where(allowed[:, None] & allowed, ratio, jnp.inf)
     # Averaging over equally good pairs makes ties uniform.
-    chosen = (ratio == ratio.min()).astype(jnp.float32)
+    chosen = ((ratio == ratio.min()) & allowed[:, None] & allowed).astype(jnp.float32)
     policy = (chosen * share).sum(1) + (chosen * (1 - share)).sum(0)
     return policy / policy.sum()

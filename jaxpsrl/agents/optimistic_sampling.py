@@ -81,4 +81,4 @@ def _plan_on_draws(
         return summarise(r + p @ jnp.append(values, stage.ceiling - 1))
 
     logits = None if drawn.logits is None else summarise(drawn.logits)
-    return greedy_plan(task, backup, for_ties, cap=task.horizon, logits=logits)
+    return greedy_plan(task, backup, for_ties, cap=task.greatest_value, logits=logits)

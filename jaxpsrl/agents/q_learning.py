@@ -30,12 +30,12 @@ class OptimisticQLearning(Agent):
 
     def init(self, task: Task) -> QTable:
         shape = task.horizon, task.states, task.actions
-        most = jnp.arange(task.horizon, 0, -1, dtype=jnp.float32)[:, None, None]
+        most = task.steps_left[:-1, None, None]
         return QTable(jnp.broadcast_to(most, shape), jnp.zeros(shape, jnp.int32), task.summary())
 
     def plan(self, table: QTable, key: Array) -> Plan:
         task = table.task
-        return greedy_plan(task, lambda _, stage: table.q[stage.number] - stage.level, key, cap=task.horizon)
+        return greedy_plan(task, lambda _, stage: table.q[stage.number] - stage.level, key, cap=task.greatest_value)
 
     def update(self, table: QTable, trajectory: Trajectory) -> QTable:
         steps, horizon = trajectory.checked(table.task.sizes), table.task.horizon
@@ -43,11 +43,13 @@ class OptimisticQLearning(Agent):
             raise ValueError(f"OptimisticQLearning takes whole episodes of {horizon} steps, one at a time.")
         # Each step reads a stage that the episode has not yet updated, so all can be done at once.
         played = steps.stages, steps.states, steps.actions
-        steps_left = (horizon - steps.stages).astype(jnp.float32)
-        best = table.q[jnp.minimum(steps.stages + 1, horizon - 1), steps.next_states].max(-1)
-        future = jnp.where(steps_left > 1, jnp.minimum(steps_left - 1, best), 0)
+        task, following = table.task, jnp.minimum(steps.stages + 1, horizon - 1)
+        steps_left, later = task.steps_left[:-1], task.steps_left[1:]
+        best = jnp.minimum(later, task.setting.restricted(table.q)[following, steps.next_states].max(-1))
+        terminal = 0 if (paid := task.unit_setting.terminal_rewards) is None else paid[steps.next_states]
+        future = task.discount * jnp.where(steps.stages < horizon - 1, best, terminal)
         visits = table.visits.at[played].add(1)
         n, old = visits[played].astype(jnp.float32), table.q[played]
         bonus = jnp.minimum(steps_left, self.scale / jnp.sqrt(n) + steps_left / n)
-        target = table.task.to_unit(steps.rewards) + future + bonus
-        return QTable(table.q.at[played].set(old + (horizon + 1) / (horizon + n) * (target - old)), visits, table.task)
+        target = task.to_unit(steps.rewards) + future + bonus
+        return QTable(table.q.at[played].set(old + (horizon + 1) / (horizon + n) * (target - old)), visits, task)

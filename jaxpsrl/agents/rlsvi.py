@@ -26,7 +26,7 @@ class RLSVI(Agent):
     def plan(self, experience: Experience, key: Array) -> Plan:
         for_noise, for_ties = jax.random.split(key)
         task, share = experience.task, 1 / (experience.visits + 1)
-        steps_left = jnp.arange(task.horizon, 0, -1, dtype=jnp.float32)[:, None, None]
+        steps_left = task.steps_left[:-1, None, None]
         noise = random.normal(for_noise, 0, self.scale * jnp.sqrt(share) + steps_left * share)
 
         def backup(values: Array, stage: Stage) -> Array:
@@ -35,7 +35,7 @@ class RLSVI(Agent):
             estimate = (1 - pseudo_share) * (seen.rewards + seen.transitions @ values) + pseudo_share * values.mean()
             return estimate + noise[stage.number]
 
-        return greedy_plan(task, backup, for_ties, cap=task.horizon)
+        return greedy_plan(task, backup, for_ties, cap=task.greatest_value)
 
     def update(self, experience: Experience, trajectory: Trajectory) -> Experience:
         return experience.update(trajectory)

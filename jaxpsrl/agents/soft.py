@@ -87,13 +87,15 @@ class KLearning(Agent):
 
     def _with_cumulant(self, belief: Belief) -> Callable[[Array], Plan]:
         members, log_weights = belief.posterior.members, jax.nn.log_softmax(belief.posterior.log_weights)[:, None, None]
-        tables = belief.task.to_unit(members.rewards), members.transitions
-        by_stage = [x.swapaxes(0, 1) for x in tables] if members.sizes.stage_dependent else tables
+        rewards, transitions = belief.task.to_unit(members.rewards), members.table
 
         def plan_at(tau: Array) -> Plan:
             def backup(values: Array, stage: Stage) -> Array:
-                r, p = belief.at(stage, *by_stage)
-                q = r + p @ values
+                def of_member(rewards: Array, transitions: Array) -> Array:
+                    r, p = belief.at(stage, rewards, transitions)
+                    return r + p @ values
+
+                q = jax.vmap(of_member)(rewards, transitions)
                 mean = (jnp.exp(log_weights) * q).sum(0)
                 # Measured from the best member that is left, the slope by τ keeps its digits when τ is small.
                 best = lax.stop_gradient(jnp.where(jnp.isfinite(log_weights), q, -jnp.inf).max(0))

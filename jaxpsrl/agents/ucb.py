@@ -89,7 +89,8 @@ class BayesUCB(Agent):
             return pull_best(task, jnp.where(begun, task.to_unit(rewards.upper_quantile(tail)), 0), key)
         logits = rewards.upper_logit(tail)  # the quantiles themselves round to 1
         policy = pull_best(task, jnp.where(begun, logits, 0), key).policy
-        return Plan(policy, jnp.where(begun, jax.nn.sigmoid(logits.max()), task.reward_range[0]))
+        best = task.to_unit(jax.nn.sigmoid(task.setting.restricted(logits).max()))
+        return Plan(policy, task.total_from_unit(jnp.where(begun, best, 0)))
 
     def update(self, belief: Belief, trajectory: Trajectory) -> Belief:
         return belief.update(trajectory)

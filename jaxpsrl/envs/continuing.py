@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxpsrl import _checks
-from jaxpsrl.models import MDP, make_mdp
+from jaxpsrl.models import MDP, from_successors, make_mdp
 
 SLIP = 0.1
 
@@ -23,12 +23,13 @@ def grid_world(size: int = 5, horizon: int = 1000) -> MDP:
     The actions are y + 1, x + 1, y - 1 and x - 1. Each slips to either side with probability 0.1, and walls stop it.
     """
     size = _checks.integer("size", size)
-    _checks.fits_in_memory(f"A grid of size {size}", 80 * size**4, "Use a smaller one.")
-    state = np.arange(size**2)
-    x, y = np.divmod(state, size)
-    transitions, rewards = np.zeros((size**2, 4, size**2)), np.zeros((size**2, 4))
-    for direction, (dx, dy) in enumerate([(0, 1), (1, 0), (0, -1), (-1, 0)]):
-        after = np.clip(x + dx, 0, size - 1) * size + np.clip(y + dy, 0, size - 1)
-        transitions[state, :, after] += np.roll([1 - 2 * SLIP, SLIP, 0, SLIP], direction)
-    transitions[-1], rewards[-1] = state == 0, 1
-    return make_mdp(transitions, rewards, horizon=horizon, reward_range=(0, 1))
+    _checks.fits_in_memory(f"A grid of size {size}", 1000 * size**2, "Use a smaller one.")
+    x, y = np.divmod(np.arange(size**2)[:, None], size)
+    dx, dy = np.array([(0, 1), (1, 0), (0, -1), (-1, 0)]).T
+    neighbours = np.clip(x + dx, 0, size - 1) * size + np.clip(y + dy, 0, size - 1)
+    neighbours[-1] = 0
+    successors = neighbours[:, (np.arange(4)[:, None] + [0, 1, -1]) % 4]
+    rewards = np.zeros((size**2, 4))
+    rewards[-1] = 1
+    probabilities = np.broadcast_to([1 - 2 * SLIP, SLIP, SLIP], successors.shape)
+    return from_successors(successors, probabilities, rewards, horizon, reward_range=(0, 1))

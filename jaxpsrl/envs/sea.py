@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxpsrl import _checks
-from jaxpsrl.models import MDP, make_mdp
+from jaxpsrl.models import MDP, from_successors
 
 
 def deep_sea(size: int, stochastic: bool = False, seed: int = 0) -> MDP:
@@ -13,17 +13,21 @@ def deep_sea(size: int, stochastic: bool = False, seed: int = 0) -> MDP:
     cell. In the stochastic form it fails with probability 1 / size, and the last row's corners add N(0, 1) noise.
     """
     size = _checks.integer("size", size)
-    _checks.fits_in_memory(f"A DeepSea of size {size}", 40 * size**3, "Use a smaller one.")
+    _checks.fits_in_memory(f"A DeepSea of size {size}", 400 * size**2, "Use a smaller one.")
     row, column = np.indices((size, size))
     right = np.random.default_rng(_checks.integer("seed", seed, 0, 2**64 - 1)).integers(2, size=(size, size))
     failure, cost = stochastic / size, 0.01 / size
 
-    transitions = np.zeros((size, size, 2, size))
-    transitions[row, column, 1 - right, np.maximum(column - 1, 0)] = 1
-    transitions[row, column, right, column] = failure
-    transitions[row, column, right, np.minimum(column + 1, size - 1)] += 1 - failure
+    successors, probabilities = np.zeros((size, size, 2, 2), int), np.zeros((size, size, 2, 2))
+    successors[row, column, 1 - right] = np.maximum(column - 1, 0)[..., None]
+    successors[row, column, right] = np.stack([np.minimum(column + 1, size - 1), column], -1)
+    probabilities[row, column, 1 - right] = 1, 0
+    probabilities[row, column, right] = 1 - failure, failure
     rewards, noise = np.zeros((2, size, size, 2))
     rewards[row, column, right] = -cost
     rewards[-1, -1, right[-1, -1]] += 1
     noise[-1, [0, -1]] = stochastic
-    return make_mdp(transitions, rewards, reward_std=noise, reward_range=(-cost, 1))
+    outcomes = np.s_[..., : 2 if stochastic else 1]
+    return from_successors(
+        successors[outcomes], probabilities[outcomes], rewards, reward_std=noise, reward_range=(-cost, 1)
+    )

@@ -1,18 +1,27 @@
 """MDPs, and the steps that are taken in them."""
 
-from jaxpsrl.models.building import as_batch, initial_distribution, make_mdp, stack
-from jaxpsrl.models.mdp import MDP, Sized, Sizes, at_stage
+from jaxpsrl.models.batches import as_batch, stack
+from jaxpsrl.models.building import from_successors, make_mdp
+from jaxpsrl.models.lists import Lists, Table
+from jaxpsrl.models.mdp import MDP
+from jaxpsrl.models.setting import Described, Setting, initial_distribution
+from jaxpsrl.models.sizes import Sizes, at_stage, at_stage_if_any
 from jaxpsrl.models.trajectories import Log, Step, Trajectory
 
 __all__ = [
     "MDP",
+    "Described",
+    "Lists",
     "Log",
-    "Sized",
+    "Setting",
     "Sizes",
     "Step",
+    "Table",
     "Trajectory",
     "as_batch",
     "at_stage",
+    "at_stage_if_any",
+    "from_successors",
     "initial_distribution",
     "make_mdp",
     "stack",

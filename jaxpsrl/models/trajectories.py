@@ -11,8 +11,10 @@ import numpy as np
 from jax import Array
 
 from jaxpsrl import _checks
+from jaxpsrl._axes import place
 from jaxpsrl._record import Record
-from jaxpsrl.models.mdp import Sizes
+from jaxpsrl.models.setting import Setting
+from jaxpsrl.models.sizes import Sizes
 
 _played: contextvars.ContextVar[Trajectory | None] = contextvars.ContextVar("played", default=None)
 
@@ -56,6 +58,16 @@ class Trajectory(Record):
         """Refuse a reward below 0 or above 1, under this name."""
         _checks.bounded(name, self.rewards, 0, 1, ("episode", "step"))
 
+    def require_allowed(self, setting: Setting, axes: tuple[str, ...] = ("step",)) -> None:
+        """Refuse `checked` steps that take a forbidden action."""
+        if setting.mask is None or _checks.is_traced((self, setting)):
+            return
+        stages = np.arange(self.states.shape[-1]) if self.states.ndim > 1 else self.stages
+        index = np.broadcast_arrays(stages, self.states, self.actions)[-setting.mask.ndim :]
+        if len(wrong := np.argwhere(~np.asarray(setting.mask)[tuple(index)])):
+            step = tuple(wrong[0])
+            raise setting.forbids(f"The log{place(step, axes)} takes", tuple(x[step] for x in index))
+
     def checked(self, sizes: Sizes, axes: tuple[str, ...] = ("step",)) -> Trajectory:
         """The steps as JAX arrays with these axes, if they could come from an MDP of these sizes."""
 
@@ -64,7 +76,7 @@ class Trajectory(Record):
             if not _checks.is_traced(value):
                 value, rule = _checks.real_array(name, value), f"a whole number from 0 to {count - 1}"
                 _checks.require(name, value, lambda x: np.isin(x, np.arange(count)), rule, axes)
-            return jnp.array(value, jnp.int32)
+            return jnp.asarray(value, jnp.int32)
 
         rewards = jnp.array(_checks.bounded("rewards", self.rewards, axes=axes), jnp.float32)
         counts = {"states": sizes.states, "actions": sizes.actions, "next_states": sizes.states, "stage": sizes.horizon}

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from jaxpsrl._compiler import in_any_run
 from jaxpsrl._precision import Sum
+from jaxpsrl.models import Setting
 from jaxpsrl.planning.choice import Ties
 
 TOLERANCE = 2e-4  # in reward ranges: the most that all of an episode's reused backups may change its values
@@ -20,25 +21,24 @@ REUSE_GROWTH = 1e-3  # a value that grows by more than this share of itself is s
 
 
 class Stage(NamedTuple):
-    """The stage h, from 0, and the `level` that has been taken off V_{h+1}."""
+    """The stage h, from 0, and the `level` that has been taken off the values that follow it.
+
+    `steps_left` is H - h: the most that rewards from 0 to 1 can add up to from here on. That counts any discount and
+    terminal rewards.
+    """
 
     number: Array
     level: Array
-    horizon: int
-
-    @property
-    def steps_left(self) -> Array:
-        """H - h."""
-        return (self.horizon - self.number).astype(jnp.float32)
+    steps_left: Array
 
     @property
     def ceiling(self) -> Array:
-        """The most that rewards from 0 to 1 can add up to from here on, less the level."""
+        """`steps_left`, less the level."""
         return self.steps_left - self.level
 
 
 Backup = Callable[[Array, Stage], Array]
-"""From V_{h+1} (S,) to Q_h (S, A), both less the stage's level."""
+"""From V_{h+1} (S,), already discounted, to Q_h (S, A), both less the stage's level."""
 
 
 class Induction(NamedTuple):
@@ -63,6 +63,7 @@ class _BackedUp(NamedTuple):
 
 def maximise(
     backup: Backup,
+    setting: Setting,
     horizon: int,
     stages: Array,
     last: Array,
@@ -70,7 +71,7 @@ def maximise(
     tolerance: float | None = None,
     level_by: Callable[[Array], Array] = jnp.min,
 ) -> Induction:
-    """Backward induction over these stages, from the values `last` (S,) that follow them.
+    """Backward induction over these stages and the allowed actions, from the values `last` (S,) that follow them.
 
     Args:
         tolerance: if the backup is the same at every stage and ignores the level. Far from the end, relative values
@@ -79,12 +80,13 @@ def maximise(
     """
 
     def back_up(following: Array, level: Sum, number: Array) -> _BackedUp:
-        values, rise = _relative(following, level_by, horizon)
-        q = backup(values, Stage(number, level.add(rise).value, horizon)).T
+        values, rise = _relative(following, level_by, setting, horizon)
+        stage = Stage(number, _raised(level, rise, setting).value, steps_left(setting, horizon, number))
+        q = setting.restricted(backup(values, stage), stage=number).T
         return _BackedUp(q, q.max(0), rise)
 
     def finish(backed_up: _BackedUp, level: Sum, number: Array) -> tuple[Sum, _Outputs]:
-        level = level.add(backed_up.rise)
+        level = _raised(level, backed_up.rise, setting)
         return level, (ties.choose(backed_up.q, backed_up.best, number), backed_up.q, level.value)
 
     def step(carry: tuple[Array, Sum], number: Array) -> tuple[tuple[Array, Sum], _Outputs]:
@@ -104,7 +106,8 @@ def maximise(
         level, outputs = finish(latest.backed_up, level, number)
         return (latest, level), outputs
 
-    if tolerance is None or len(last) < REUSE_STATES or len(stages) < REUSE_HORIZON:
+    is_steady = tolerance is not None and (setting.mask is None or setting.mask.ndim == 2)
+    if not is_steady or len(last) < REUSE_STATES or len(stages) < REUSE_HORIZON:
         (best, level), outputs = lax.scan(step, (last, Sum.zeros()), stages, reverse=True)
     else:
         blank = _BackedUp(jnp.zeros((ties.actions, len(last)), jnp.float32), last, jnp.float32(0))
@@ -129,20 +132,23 @@ def _compare(following: Array, backed_up: _BackedUp, allowed: Array) -> _Reusabl
     return _Reusable(jnp.where(changes > 0, new, following), backed_up, changes > 0)
 
 
-def soften(backup: Backup, horizon: int, states: int, temperature: Array | float) -> tuple[Array, Array]:
-    """V_0 and the Boltzmann policy (H, S, A), where V_h = τ logsumexp(Q_h / τ)."""
+def soften(
+    backup: Backup, setting: Setting, horizon: int, last: Array, temperature: Array | float
+) -> tuple[Array, Array]:
+    """V_0 and the Boltzmann policy (H, S, A), where V_h = τ logsumexp(Q_h / τ) over the allowed actions."""
 
     def step(carry: tuple[Array, Sum], number: Array) -> tuple[tuple[Array, Sum], Array]:
-        values, rise = _relative(carry[0], jnp.min, horizon)
-        level = carry[1].add(rise)
-        q = backup(values, Stage(number, level.value, horizon)).T
-        best = lax.stop_gradient(q).max(0)
-        weights = jnp.exp((q - best) / temperature)
+        values, rise = _relative(carry[0], jnp.min, setting, horizon)
+        level = _raised(carry[1], rise, setting)
+        q = backup(values, Stage(number, level.value, steps_left(setting, horizon, number)))
+        best = lax.stop_gradient(setting.restricted(q, stage=number).T).max(0)
+        # An exponent of -inf would make the derivative by τ NaN.
+        exponent = setting.restricted((q.T - best).T, 0, number).T / temperature
+        weights = setting.restricted(jnp.exp(exponent).T, 0, number).T
         total = weights.sum(0)
         return (best + temperature * jnp.log(total), level), weights / total
 
-    start = jnp.zeros(states, jnp.float32), Sum.zeros()
-    (values, level), policy = lax.scan(step, start, stages_of(horizon), reverse=True)
+    (values, level), policy = lax.scan(step, (last, Sum.zeros()), stages_of(horizon), reverse=True)
     return values + level.value, policy.mT
 
 
@@ -150,9 +156,28 @@ def stages_of(horizon: int) -> Array:
     return jnp.arange(horizon, dtype=jnp.int32)
 
 
-def _relative(values: Array, level_by: Callable[[Array], Array], horizon: int) -> tuple[Array, Array]:
-    """The values less one state's, and how much that raises the level. A single stage has nothing to pile up."""
-    if horizon == 1:
+def steps_left(setting: Setting, horizon: int, stages: Array) -> Array:
+    """As in `Stage`, for terminal rewards from 0 up."""
+    left = horizon - stages
+    most = left.astype(jnp.float32) if setting.discount == 1 else jnp.float32(setting.durations(horizon))[stages]
+    if setting.terminal_rewards is None:
+        return most
+    return most + setting.weighted(setting.terminal_rewards.max(), left, horizon)
+
+
+def looks_ahead(setting: Setting, horizon: int) -> bool:
+    """Whether it matters where any step leads."""
+    return horizon > 1 or setting.terminal_rewards is not None
+
+
+def _relative(values: Array, level_by: Callable[[Array], Array], setting: Setting, horizon: int) -> tuple[Array, Array]:
+    """The values less one state's, discounted, and that state's. A single stage has nothing to pile up."""
+    if not looks_ahead(setting, horizon):
         return values, jnp.float32(0)
     rise = level_by(lax.stop_gradient(values))
-    return values - rise, rise
+    return setting.discounted(values - rise), rise
+
+
+def _raised(level: Sum, rise: Array, setting: Setting) -> Sum:
+    level = level.add(rise)
+    return level if setting.discount == 1 else level.add((setting.discount - 1) * level.value)

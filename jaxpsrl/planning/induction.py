@@ -4,78 +4,97 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 
 from jaxpsrl import _checks
-from jaxpsrl._compiler import compiled_once
+from jaxpsrl._compiler import compiled_once, is_tracing
 from jaxpsrl._record import Record
-from jaxpsrl.models import MDP, Sizes
+from jaxpsrl.models import MDP, Lists
+from jaxpsrl.models.policies import checked_policy
+from jaxpsrl.planning.backup import looks_ahead
 from jaxpsrl.planning.choice import Ties, first_best
-from jaxpsrl.planning.models import BLOCK, FINE_BLOCK, centre, optimise, policy_values
+from jaxpsrl.planning.models import BLOCK, FINE_BLOCK, Centred, optimise, policy_values
 from jaxpsrl.random._scores import for_policy, for_value
 
+MOST_Q = 2**22  # entries that are computed before anyone asks for them
+COPIES = 3  # of the outputs, while the blocks of a long episode are joined
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Solution(Record):
-    """Optimal values `q` (H, S, A), an optimal `policy` (H, S), and its expected total reward, `value`."""
+    """An optimal `policy` (H, S), its expected total reward, `value`, and the optimal values `q` (H, S, A)."""
 
-    q: Array
+    _q: Array | MDP
     policy: Array
     value: Array
+
+    @property
+    def q(self) -> Array:
+        """It is -inf for a forbidden action. For a large sparse MDP it is computed when it is first read."""
+        if isinstance(mdp := self._q, MDP):
+            _require_room("Q", mdp, mdp.actions + 1)
+            vars(self)["_q"] = _solve(mdp, None, with_q=True)._q
+        return self._q  # type: ignore[return-value]
+
+    def __repr__(self) -> str:
+        return f"Solution(value={self.value}, policy={self.policy})"
 
 
 def solve(mdp: MDP, key: Array | None = None) -> Solution:
     """Solve an MDP. With a key, ties between actions are broken uniformly; without one, the first action wins."""
     _require_single(mdp, "solve")
-    return _solve(mdp, key)
+    if is_tracing():
+        return _solve(mdp, key, with_q=True)
+    # Q grows with the horizon, and can dwarf a sparse model.
+    with_q = not isinstance(mdp.table, Lists) or mdp.horizon * mdp.states * mdp.actions <= MOST_Q
+    _require_room("A policy", mdp, 1 + with_q * mdp.actions)
+    solution = _solve(mdp, key, with_q=with_q)
+    return solution if with_q else solution.replace(_q=mdp)
 
 
 @compiled_once
-def _solve(mdp: MDP, key: Array | None) -> Solution:
+def _solve(mdp: MDP, key: Array | None, *, with_q: bool) -> Solution:
     mdp.check_shapes("the caller of solve")
-    rewards, shift, width = centre(for_policy(mdp.rewards), mdp.reward_residuals)
-    ties = Ties.of(key, mdp.actions, (mdp.states,), mdp.reward_logits).replace(reward_range=width)
+    centred, horizon = Centred.of(mdp, for_policy(mdp.rewards)), mdp.horizon
+    logits = None if mdp.reward_logits is None else mdp.setting.restricted(mdp.reward_logits)
+    ties = Ties.of(key, mdp.actions, (mdp.states,), logits).replace(reward_range=centred.width)
     block = FINE_BLOCK if mdp.tolerance is None else BLOCK
-    values, policy, q, levels = optimise(for_policy(mdp.transitions), rewards, mdp.horizon, ties, block, mdp.tolerance)
-    shift, steps_left = for_value(shift, mdp.rewards), jnp.arange(mdp.horizon, 0, -1, dtype=jnp.float32)
-    q = q.mT + (levels + steps_left[:, None] * shift)[..., None]
-    value = (mdp.initial * values).sum() + mdp.horizon * shift
-    if mdp.horizon == 1 and ties.logits is not None:  # they alone decide, so the rewards need not be computed
+    # That mark leaves the last stage's transitions out of a gradient.
+    is_marked = isinstance(mdp.table, Array) and mdp.setting.terminal_rewards is None
+    table = for_policy(mdp.table) if is_marked else mdp.table  # type: ignore[arg-type]
+    values, policy, q, levels = optimise(table, centred.rewards, centred.setting, horizon, ties, block, mdp.tolerance)
+    taken_off = centred._replace(shift=for_value(centred.shift, mdp.rewards)).taken_off(horizon)
+    q = q.mT + (levels + taken_off[:, None])[..., None]
+    value = (mdp.initial * values).sum() + taken_off[0]
+    if not looks_ahead(mdp.setting, horizon) and ties.logits is not None:  # the rewards need not be computed
         logits = ties.logits.reshape(mdp.actions, mdp.states)
         best = logits.max(0)
         policy, value = first_best(logits, best)[None], (mdp.initial * jax.nn.sigmoid(best)).sum()
-    return Solution(q, policy, value)
+    return Solution(q if with_q else None, policy, value)  # type: ignore[arg-type]
 
 
-def evaluate(mdp: MDP, policy: ArrayLike | list[Any]) -> Array:
-    """The expected total reward of a policy: (H, S) actions, or (H, S, A) probabilities."""
+def evaluate(mdp: MDP, policy: Any) -> Array:
+    """The expected total reward of a policy.
+
+    Args:
+        policy: actions (H, S) or probabilities (H, S, A); or the same at every stage, as (S,), (S, A), or a dict from
+            each state's name to an action's.
+    """
     _require_single(mdp, "evaluate")
-    return _evaluate(mdp, _checked_policy(policy, mdp.sizes))
-
-
-def require_policy_shape(name: str, shape: tuple[int, ...], sizes: Sizes) -> None:
-    full = (sizes.horizon, sizes.states, sizes.actions)
-    if shape not in (full[:2], full):
-        raise ValueError(f"{name} has shape {shape}, but must be {full[:2]} actions or {full} probabilities.")
+    return value_of(mdp, checked_policy("policy", policy, mdp))
 
 
 @compiled_once
-def _evaluate(mdp: MDP, policy: Array) -> Array:
-    rewards, shift, _ = centre(mdp.rewards, mdp.reward_residuals)
-    return (mdp.initial * policy_values(mdp.transitions, rewards, policy, FINE_BLOCK)).sum() + mdp.horizon * shift
+def value_of(mdp: MDP, policy: Array) -> Array:
+    """Of a `checked_policy`."""
+    centred = Centred.of(mdp)
+    values = policy_values(mdp.table, centred.rewards, centred.setting, policy, mdp.horizon, FINE_BLOCK)
+    return (mdp.initial * values).sum() + centred.taken_off(mdp.horizon)[0]
 
 
-def _checked_policy(policy: Any, sizes: Sizes) -> Array:
-    array = _checks.real_array("policy", policy)
-    require_policy_shape("policy", array.shape, sizes)
-    if array.ndim == 3:
-        return jnp.asarray(_checks.distributions("policy", array, ("stage", "state", "action")), jnp.float32)
-    rule = f"an action from 0 to {sizes.actions - 1}"
-    _checks.require("policy", array, lambda x: np.isin(x, np.arange(sizes.actions)), rule, ("stage", "state"))
-    return jnp.asarray(array, jnp.int32)
+def _require_room(what: str, mdp: MDP, per_state: int) -> None:
+    if (entries := mdp.horizon * mdp.states * per_state) > MOST_Q:
+        _checks.fits_in_memory(f"{what} for {mdp.sizes}", 4 * COPIES * entries, "Use a shorter horizon.")
 
 
 def _require_single(mdp: MDP, function: str) -> None:

@@ -10,12 +10,12 @@ from jax import Array
 
 from jaxpsrl._precision import in_float32
 from jaxpsrl._record import Record
-from jaxpsrl.models import MDP, Sized, Trajectory
+from jaxpsrl.models import MDP, Described, Setting, Trajectory
 
 RULED_OUT = "The prior rules out the true MDP: no MDP that it allows could have produced the steps that were seen."
 
 
-class Prior(Record, Sized, ABC):
+class Prior(Record, Described, ABC):
     """A distribution over MDPs of the shape `sizes`. A prior and its posterior are one type.
 
     It can generate the true MDPs of a simulation, and it can be an agent's belief. The methods are pure JAX functions
@@ -42,6 +42,14 @@ class Prior(Record, Sized, ABC):
     def bernoulli(self) -> bool:
         """Whether it can learn only from rewards of 0 or 1."""
         return False
+
+    def sized(self, like: Any) -> Prior:
+        """With the sizes of a task or an MDP, if it has none of its own."""
+        return self
+
+    def given(self, setting: Setting, successors: Array | None) -> Prior:
+        """As an agent's belief in this setting. `successors` include the true MDP's, and only say what to store."""
+        return self
 
     def starting_in(self, state: Array) -> Self:
         """The belief given an episode's first state, if that says anything about the MDP. `update` counts it too."""

@@ -1,6 +1,7 @@
 """A prior with independent beliefs about each pair's transitions and rewards."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,11 +9,12 @@ import numpy as np
 from jax import Array
 
 from jaxpsrl import _checks
+from jaxpsrl._axes import place
 from jaxpsrl._compiler import compiled
 from jaxpsrl._record import STATIC
-from jaxpsrl.models import MDP, Sizes, Trajectory
+from jaxpsrl.models import MDP, Described, Setting, Sizes, Table, Trajectory
 from jaxpsrl.planning.backup import TOLERANCE
-from jaxpsrl.priors.base import Prior, across_runs
+from jaxpsrl.priors.base import RULED_OUT, Prior, across_runs
 from jaxpsrl.priors.parts import RewardModel, Rewards, TransitionModel
 from jaxpsrl.random._draws import split
 
@@ -28,6 +30,7 @@ class Conjugate(Prior):
     rewards: RewardModel
     initial: Array
     sizes: Sizes = field(metadata=STATIC)
+    setting: Setting = Described.setting
 
     @property
     def bernoulli(self) -> bool:
@@ -36,9 +39,12 @@ class Conjugate(Prior):
     def contradicted(self) -> Array | bool:
         """A belief in rewards of 0 or 1 counts no others."""
         if not self.bernoulli:
-            return False
-        visits = self.transitions.counts.sum(-1, dtype=jnp.int32).astype(jnp.float32)
-        return (self.rewards.visits < visits).any()
+            return self.transitions.contradicted()
+        uncounted = self.rewards.visits < self.transitions.visits().astype(jnp.float32)
+        return uncounted.any() | self.transitions.contradicted()
+
+    def given(self, setting: Setting, successors: Array | None) -> Conjugate:
+        return self.replace(setting=setting, transitions=self.transitions.with_room(successors))
 
     def update(self, trajectory: Trajectory) -> Conjugate:
         steps = trajectory.checked(self.sizes)
@@ -46,9 +52,12 @@ class Conjugate(Prior):
             rewards = _checks.real_array("rewards", trajectory.rewards)
             _checks.require("rewards", rewards, lambda x: np.isin(x, (0, 1)), "0 or 1 under a Beta prior", ("step",))
         self._require_one_run("update")
+        steps.require_allowed(self.setting)
         pairs = steps.pair_index(self.sizes)
+        moves = (*pairs, steps.next_states)
+        self._require_possible(moves)
         return self.replace(
-            transitions=self.transitions.update((*pairs, steps.next_states)),
+            transitions=self.transitions.ready_for(steps, moves).update(moves),
             rewards=self.rewards.update(pairs, steps.rewards),
         )
 
@@ -69,11 +78,12 @@ class Conjugate(Prior):
         if mdp.sizes != self.sizes or mdp.batch_shape:
             raise ValueError(
                 f"The prior has {self.sizes}, and transitions of shape {self.sizes.moves}; "
-                f"the MDP has {mdp.sizes}, and transitions of shape {mdp.transitions.shape}."
+                f"the MDP has {mdp.sizes}, and transitions of shape {mdp.table.shape}."
             )
-        log_p = jnp.log(mdp.transitions) if mdp.log_transitions is None else mdp.log_transitions
-        of_rewards = self.rewards.log_density(mdp)
-        return jnp.where(jnp.isneginf(of_rewards), -jnp.inf, self.transitions.log_density(log_p) + of_rewards)
+        of_rewards, of_transitions = (
+            self._of_used(part.log_density(mdp), 0).sum() for part in (self.rewards, self.transitions)
+        )
+        return jnp.where(jnp.isneginf(of_rewards) | jnp.isneginf(of_transitions), -jnp.inf, of_transitions + of_rewards)
 
     def as_kept(self) -> Conjugate:
         rank = len(self.sizes.pairs)
@@ -81,7 +91,7 @@ class Conjugate(Prior):
             transitions=self.transitions.with_full_rank(rank + 1), rewards=self.rewards.with_full_rank(rank)
         )
 
-    def _mdp(self, method: str, transitions: Array, rewards: Rewards, log_p: Array | None = None) -> MDP:
+    def _mdp(self, method: str, transitions: Table, rewards: Rewards, log_p: Array | None = None) -> MDP:
         cure = "Give it an entry for each."
         _checks.shape(f"The result of {type(self.transitions).__name__}.{method}", transitions, self.sizes.moves, cure)
         _checks.shape(f"The means from {type(self.rewards).__name__}.{method}", rewards.means, self.sizes.pairs, cure)
@@ -90,13 +100,26 @@ class Conjugate(Prior):
             rewards=jnp.float32(rewards.means),
             initial=self.initial,
             reward_std=jnp.full(self.sizes.pairs, rewards.noise_std, jnp.float32),
-            reward_range=_range(rewards.low, rewards.high),
+            reward_range=_range(self._of_used(rewards.low, jnp.inf), self._of_used(rewards.high, -jnp.inf)),
             sizes=self.sizes,
             bernoulli=self.bernoulli,
             log_transitions=log_p,
             reward_logits=rewards.logits,
             tolerance=TOLERANCE,
+            setting=self.setting,
         )
+
+    def _of_used(self, table: Any, otherwise: float) -> Any:
+        """Another value for each pair that no stage allows."""
+        if (mask := self.setting.mask) is None:
+            return table
+        return jnp.where(mask.any(0) if mask.ndim > len(self.sizes.pairs) else mask, table, otherwise)
+
+    def _require_possible(self, moves: tuple[Array, ...]) -> None:
+        if not _checks.is_traced((self, moves)) and np.any(stray := self.transitions.rules_out(moves)):
+            step, axes = int(np.argmax(stray)), self.setting.move_axes(self.sizes.stage_dependent)
+            move = place([int(x[step]) for x in moves], axes)
+            raise ValueError(f"{RULED_OUT} Step {step} is{move}, which is outside its known support.")
 
     def _require_one_run(self, method: str) -> None:
         cure = f"{method} takes one run's belief: use jax.vmap for many."

@@ -7,6 +7,7 @@ from jax import Array
 from jax.scipy.special import gammaln
 
 from jaxpsrl._compiler import compiled_once
+from jaxpsrl.models import MDP
 from jaxpsrl.priors import sticks
 from jaxpsrl.priors.parts import TransitionModel
 from jaxpsrl.random import _draws
@@ -35,8 +36,8 @@ class Dirichlet(TransitionModel):
         posterior = self.posterior
         return posterior / posterior.sum(-1, keepdims=True)
 
-    def log_density(self, log_p: Array) -> Array:
-        return dirichlet_log_density(self.posterior, log_p)
+    def log_density(self, mdp: MDP) -> Array:
+        return dirichlet_log_density(self.posterior, whole_logarithms(mdp))
 
 
 @compiled_once
@@ -47,11 +48,16 @@ def _draw(key: Array, concentration: Array, counts: Array, *, horizon: int) -> t
     return drawn(_draws.dirichlet(key, alpha, alpha.shape), dirichlet_score, alpha)
 
 
+def whole_logarithms(mdp: MDP) -> Array:
+    return (
+        jnp.log(mdp.transitions) if mdp.log_transitions is None or mdp.successors is not None else mdp.log_transitions
+    )
+
+
 def dirichlet_log_density(alpha: Array, log_p: Array) -> Array:
-    """Summed over rows. An entry whose alpha is 0 is outside the row's support, and must have probability 0."""
+    """Of each row. An entry whose alpha is 0 is outside the row's support, and must have probability 0."""
     inside = alpha > 0
     # The inner `where`s keep gradients finite, and make 0 log 0 = 0.
     safe = jnp.where(inside, alpha, 1)
     terms = (safe - 1) * jnp.where((safe == 1) & jnp.isneginf(log_p), 0, log_p) - gammaln(safe)
-    density = terms.sum() + gammaln(alpha.sum(-1)).sum()
-    return jnp.where((inside | jnp.isneginf(log_p)).all(), density, -jnp.inf)
+    return jnp.where((inside | jnp.isneginf(log_p)).all(-1), terms.sum(-1) + gammaln(alpha.sum(-1)), -jnp.inf)

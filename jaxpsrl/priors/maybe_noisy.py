@@ -58,4 +58,4 @@ class MaybeNoisy(Normal):
     def log_density(self, mdp: MDP) -> Array:
         noisy, chance = mdp.reward_std > 0, self.chance_of_noise
         of_noise = jnp.where(self.noise_std > 0, jnp.log(jnp.where(noisy, chance, 1 - chance)), 0)
-        return of_noise.sum() + self.given(noisy).log_density(mdp)
+        return of_noise + self.given(noisy).log_density(mdp)

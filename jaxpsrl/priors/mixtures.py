@@ -1,6 +1,5 @@
 """A prior over a finite family of MDPs."""
 
-import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,9 +11,9 @@ from jax import Array
 from jax.scipy.stats import norm
 
 from jaxpsrl import _checks
-from jaxpsrl._record import STATIC
-from jaxpsrl.models import MDP, Sizes, Trajectory, as_batch
-from jaxpsrl.models.building import as_given
+from jaxpsrl._record import STATIC, Record
+from jaxpsrl.models import MDP, Described, Lists, Setting, Sizes, Trajectory, as_batch
+from jaxpsrl.models.batches import as_given
 from jaxpsrl.priors.base import RULED_OUT, Prior, across_runs
 from jaxpsrl.random._categorical import edges, outcome
 from jaxpsrl.random._draws import bits
@@ -31,6 +30,7 @@ class Mixture(Prior):
     log_weights: Array
     contradiction: Array
     sizes: Sizes = field(metadata=STATIC)
+    setting: Setting = Described.setting
 
     @property
     def weights(self) -> Array:
@@ -47,8 +47,12 @@ class Mixture(Prior):
     def contradicted(self) -> Array:
         return self.contradiction
 
+    def given(self, setting: Setting, successors: Array | None) -> Mixture:
+        return self.replace(setting=setting)
+
     def update(self, trajectory: Trajectory) -> Mixture:
         steps = trajectory.checked(self.sizes)
+        steps.require_allowed(self.setting)
         log_likelihood, exact = jax.vmap(_evidence, (0, None, None))(self.members, steps, self.reward_width)
         # A point mass that matches beats any density, so only the members that matched most often survive.
         exact = jnp.where(jnp.isneginf(self.log_weights) | jnp.isneginf(log_likelihood), -1, exact)
@@ -67,15 +71,31 @@ class Mixture(Prior):
 
     def sample(self, key: Array) -> MDP:
         member = drawn(outcome(edges(self.weights), (), bits(key)), log_weights_score, self.log_weights)
-        return jax.tree.map(lambda x: jnp.asarray(x)[member], self.members)
+        return Record.replace(jax.tree.map(lambda x: jnp.asarray(x)[member], self.members), setting=self.setting)
 
     @across_runs(lambda prior: prior.contradiction.ndim)
     def mean(self) -> MDP:
         """Its reward range and noise are the widest of any member."""
-        members, weights = dataclasses.replace(self.members, move_rewards=None), self.weights
-        mean = jax.tree.map(lambda x: (weights.reshape(-1, *[1] * (x.ndim - 1)) * x).sum(0), members)
+        members, weights = self.members, self.weights
+
+        def weighted(x: Array) -> Array:
+            return weights.reshape(-1, *[1] * (x.ndim - 1)) * x
+
+        def joined(x: Array) -> Array:
+            return jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], -1)
+
+        rest = Record.replace(members, transitions=None, move_rewards=None, setting=None)
         low, high = members.reward_range.T
-        return mean.replace(reward_range=jnp.stack([low.min(), high.max()]), reward_std=members.reward_std.max(0))
+        stays_sparse = members.successors is not None and len(weights) * members.successors.shape[-1] < self.states
+        return Record.replace(
+            jax.tree.map(lambda x: weighted(x).sum(0), rest),
+            transitions=Lists(joined(weighted(members.probabilities)), joined(members.successors))  # type: ignore[arg-type]
+            if stays_sparse
+            else weighted(members.transitions).sum(0),
+            reward_range=jnp.stack([low.min(), high.max()]),
+            reward_std=members.reward_std.max(0),
+            setting=self.setting,
+        )
 
     def log_density(self, mdp: MDP) -> Array:
         """The log of the total weight of the members that equal this MDP."""
@@ -95,7 +115,13 @@ def mixture(mdps: Iterable[MDP] | MDP, weights: Any = None) -> Mixture:
     if weights.shape != (count,):
         raise ValueError(f"weights has shape {weights.shape}, but there are {count} MDPs.")
     weights = _checks.distributions("weights", weights, ("MDP",))
-    return Mixture(members, jnp.log(jnp.array(weights, jnp.float32)), jnp.bool(False), members.sizes)
+    known = jax.tree.leaves(members.setting)
+    if not _checks.is_traced(known) and any((x != x[0]).any() for x in known):
+        raise ValueError(
+            "An agent knows the allowed actions and terminal rewards, so a mixture's MDPs must share them."
+        )
+    setting = jax.tree.map(lambda x: x[0], members.setting)
+    return Mixture(members, jnp.log(jnp.array(weights, jnp.float32)), jnp.bool(False), members.sizes, setting)
 
 
 def _reweigh(log_weights: Array, evidence: Array) -> Array:
@@ -111,14 +137,18 @@ def matches(paid: Any, mean: Any, reward_width: Any) -> Any:
 def _evidence(mdp: MDP, steps: Trajectory, reward_width: Array) -> tuple[Array, Array]:
     """The log likelihood of the steps, and how many of their rewards the MDP pays without noise."""
     pairs = steps.pair_index(mdp.sizes)
-    moves, paid = (*pairs, steps.next_states), steps.rewards
-    means = mdp.rewards[pairs] if mdp.move_rewards is None else mdp.move_rewards[moves]
-    noisy = mdp.reward_std[pairs] > 0
+    (chances, means), paid, std = (
+        mdp.columns_to(pairs, steps.next_states),
+        steps.rewards[:, None],
+        mdp.reward_std[pairs][:, None],
+    )
+    noisy = std > 0
     if mdp.bernoulli:
         of_rewards = jnp.log(jnp.where(paid == 1, means, 1 - means))
     else:
         match = jnp.log(matches(paid, means, reward_width).astype(jnp.float32))
-        of_rewards = jnp.where(noisy, norm.logpdf(paid, means, jnp.where(noisy, mdp.reward_std[pairs], 1)), match)
+        of_rewards = jnp.where(noisy, norm.logpdf(paid, means, jnp.where(noisy, std, 1)), match)
     is_episode = (steps.states[1:] == steps.next_states[:-1]).all() & (len(paid) <= mdp.horizon)
     of_start = jnp.where(is_episode & (steps.stages == 0), jnp.log(mdp.initial[steps.states]), 0).sum()
-    return of_start + (jnp.log(mdp.transitions[moves]) + of_rewards).sum(), (~noisy).sum()
+    ways = jnp.log(chances) + of_rewards
+    return of_start + (ways if ways.shape[1] == 1 else jax.nn.logsumexp(ways, 1)).sum(), (~noisy).sum()

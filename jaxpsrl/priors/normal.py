@@ -62,4 +62,4 @@ class Normal(RewardModel):
     def log_density(self, mdp: MDP) -> Array:
         mean, std = self.posterior
         point_mass = jnp.where(jnp.isclose(mdp.rewards, mean, rtol=1e-6, atol=0), 0, -jnp.inf)
-        return jnp.where(std > 0, norm.logpdf(mdp.rewards, mean, jnp.where(std > 0, std, 1)), point_mass).sum()
+        return jnp.where(std > 0, norm.logpdf(mdp.rewards, mean, jnp.where(std > 0, std, 1)), point_mass)

@@ -75,7 +75,7 @@ class NormalGamma(RewardModel):
         std = jnp.where(noisy, mdp.reward_std, 1)
         of_precision = shape * jnp.log(rate) - gammaln(shape) - 2 * (shape - 1) * jnp.log(std) - rate / std**2
         of_mean = norm.logpdf((mdp.rewards - mean) / std, 0, jax.lax.rsqrt(strength)) - jnp.log(std)
-        return jnp.where(noisy, of_precision + of_mean, -jnp.inf).sum()
+        return jnp.where(noisy, of_precision + of_mean, -jnp.inf)
 
 
 @compiled_once

@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxpsrl._record import Record
-from jaxpsrl.models import MDP
+from jaxpsrl.models import MDP, Table, Trajectory
 
 Index = tuple[Array, ...]
 
@@ -27,12 +28,36 @@ class TransitionModel(Part, ABC):
         """After these moves, given as an index into the counts."""
         return self.replace(counts=_counted(self.counts, moves))
 
-    @abstractmethod
-    def sample(self, key: Array, horizon: int) -> tuple[Array, Array]:
-        """Transitions for episodes of this horizon, and their logarithms."""
+    def visits(self) -> Array:
+        """(S, A), as integers."""
+        return self.counts.sum(-1, dtype=jnp.int32)
+
+    def rules_out(self, moves: Index) -> Array | bool:
+        """Which of these moves it cannot learn from."""
+        return False
+
+    def contradicted(self) -> Array | bool:
+        """Whether it has seen such a move."""
+        return False
+
+    def with_room(self, successors: Array | None) -> TransitionModel:
+        """In a form that a loop can update, if the true MDP makes only the moves to these next states, or any."""
+        return self
+
+    def ready_for(self, steps: Trajectory, moves: Index) -> TransitionModel:
+        """In a form that can count these moves."""
+        return self
+
+    def whole(self) -> TransitionModel:
+        """With a count for every move."""
+        return self
 
     @abstractmethod
-    def expected(self) -> Array:
+    def sample(self, key: Array, horizon: int) -> tuple[Table, Array | None]:
+        """Transitions for episodes of this horizon, and the logarithms of their probabilities."""
+
+    @abstractmethod
+    def expected(self) -> Table:
         """The mean transitions."""
 
     @abstractmethod
@@ -40,8 +65,8 @@ class TransitionModel(Part, ABC):
         """The weight (S, A) of each row's prior and counts, in visits."""
 
     @abstractmethod
-    def log_density(self, log_p: Array) -> Array:
-        """Of transitions with these logarithms."""
+    def log_density(self, mdp: MDP) -> Array:
+        """Of each of the MDP's rows, (S, A)."""
 
 
 @jax.jit
@@ -91,4 +116,4 @@ class RewardModel(Part, ABC):
 
     @abstractmethod
     def log_density(self, mdp: MDP) -> Array:
-        """Of the MDP's reward parameters."""
+        """Of the reward parameters of each of the MDP's pairs, (S, A)."""

@@ -9,7 +9,8 @@ from jax import Array, lax
 from jax.scipy.special import gammaln
 
 from jaxpsrl._compiler import compiled_once, continuous
-from jaxpsrl.priors.dirichlet import dirichlet_log_density
+from jaxpsrl.models import MDP
+from jaxpsrl.priors.dirichlet import dirichlet_log_density, whole_logarithms
 from jaxpsrl.priors.parts import TransitionModel
 from jaxpsrl.random import _draws
 from jaxpsrl.random._scores import dirichlet_score, drawn, log_weights_score
@@ -75,15 +76,16 @@ class SparseDirichlet(TransitionModel):
         of_seen = (self.concentration + self.counts) * shares.sum(-1, keepdims=True)
         return jnp.where(self.counts > 0, of_seen, self.concentration * (shares * included).sum(-1, keepdims=True))
 
-    def log_density(self, log_p: Array) -> Array:
+    def log_density(self, mdp: MDP) -> Array:
         """The probability of each row's support, times the row's density on it."""
+        log_p = whole_logarithms(mdp)
         support = ~jnp.isneginf(log_p)
         size, distinct = support.sum(-1, keepdims=True), self.seen[1]
         added, unseen = jnp.maximum(size - distinct, 0), log_p.shape[-1] - distinct
         ways = gammaln(unseen + 1) - gammaln(added + 1) - gammaln(unseen - added + 1)
-        of_support = (jnp.take_along_axis(self.log_size_weights(), size - 1, -1) - ways).sum()
+        of_support = (jnp.take_along_axis(self.log_size_weights(), size - 1, -1) - ways)[..., 0]
         density = of_support + dirichlet_log_density(self._inside(support), log_p)
-        return jnp.where((support | (self.counts == 0)).all(), density, -jnp.inf)
+        return jnp.where((support | (self.counts == 0)).all(-1), density, -jnp.inf)
 
     def _sizes(self) -> Array:
         return jnp.arange(1, self.counts.shape[-1] + 1, dtype=jnp.float32)

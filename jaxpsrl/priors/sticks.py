@@ -5,11 +5,14 @@ spread by stick-breaking with mass S c over uniformly drawn states. The sticks s
 nearly all of it. docs/random.md derives the error of leaving out the others.
 """
 
+import math
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpsrl._compiler import named
+from jaxpsrl._compiler import compiled_once, named
+from jaxpsrl.models import Lists
 from jaxpsrl.models.lists import from_lists
 from jaxpsrl.random import _draws
 
@@ -29,6 +32,24 @@ def error(concentration: Array, counts: Array) -> Array:
     sticks = COLUMNS - jnp.minimum(counts, 1).sum(-1, dtype=jnp.int32)
     share = mass / (mass + counts.sum(-1, dtype=jnp.int32))
     return jnp.where(sticks > 0, share * jnp.exp(-sticks * jnp.log1p(1 / mass)), 1).max()
+
+
+def needed(mass: float, listed: int, horizon: int) -> int:
+    """The sticks that keep `error` within bounds in every row, beside so many columns that may hold counts."""
+    shrink = math.log1p(1 / mass)
+    # A row with d states seen has d visits or more, and its other columns are sticks too.
+    wanted = (math.log(mass / (mass + d) / most_error(horizon)) / shrink - (listed - d) for d in (0, listed))
+    return max(1, math.ceil(max(wanted)))
+
+
+@compiled_once
+def sample_lists(key: Array, successors: Array, counts: Array, *, mass: float, horizon: int) -> Lists:
+    """Rows as lists, from counts that are lists too."""
+    *pairs, listed = counts.shape
+    extra = [(0, needed(mass, listed, horizon)), (0, 0)]
+    seen, seen_counts = (jnp.pad(x.reshape(-1, listed).T, extra) for x in (successors, counts))
+    weights, _, after = _with_sticks(key, seen, seen_counts, mass, pairs[-2], pairs)
+    return Lists(weights, after)
 
 
 def sample(key: Array, concentration: Array, counts: Array, horizon: int) -> tuple[Array, Array]:
@@ -59,15 +80,22 @@ def sample(key: Array, concentration: Array, counts: Array, horizon: int) -> tup
 
 def _lists(key: Array, concentration: Array, counts: Array) -> tuple[Array, ...]:
     """Probabilities, their logarithms and their next states, which may repeat. Each is (*pairs, COLUMNS)."""
-    (*pairs, states), (for_weights, for_states) = counts.shape, _draws.split(key)
+    *pairs, states = counts.shape
     rows = counts.reshape(-1, states)
     seen = _seen_states(rows)
-    listed = seen < states
-    seen_counts = jnp.where(listed, rows[jnp.arange(len(rows)), jnp.minimum(seen, states - 1)], 0)
-    weights, log_weights = _draws.sticks(for_weights, seen_counts.astype(jnp.float32), concentration * states)
+    seen_counts = jnp.where(seen < states, rows[jnp.arange(len(rows)), jnp.minimum(seen, states - 1)], 0)
+    return _with_sticks(key, seen, seen_counts, concentration * states, states, pairs)
+
+
+def _with_sticks(
+    key: Array, seen: Array, counts: Array, mass: Array | float, states: int, pairs: list[int]
+) -> tuple[Array, ...]:
+    """From (columns, rows) to (*pairs, columns). Each column without a count becomes a stick, and the last must be one."""
+    for_weights, for_states = _draws.split(key)
+    weights, log_weights = _draws.sticks(for_weights, counts.astype(jnp.float32), mass)
     anywhere = lax.rem(_draws.bits(for_states, seen.shape), np.uint32(states)).astype(jnp.int32)
-    successors = jnp.where(listed, seen, anywhere)
-    return tuple(x.T.reshape(*pairs, COLUMNS) for x in (weights, log_weights, successors))
+    successors = jnp.where(counts > 0, seen, anywhere)
+    return tuple(x.T.reshape(*pairs, -1) for x in (weights, log_weights, successors))
 
 
 @named("seen_states")

@@ -58,15 +58,15 @@ def dirichlet(key: Array, alpha: Array, shape: Sequence[int]) -> tuple[Array, Ar
     return _normalise(log_gamma_factor(key, alpha, shape), alpha, -1)
 
 
-def sticks(key: Array, counts: Array, mass: Array) -> tuple[Array, Array]:
-    """Probabilities over the first axis, whose counts are positive up to some entry and then 0, and their logarithms.
+def sticks(key: Array, counts: Array, mass: Array | float) -> tuple[Array, Array]:
+    """Probabilities over the first axis, whose last count is 0, and their logarithms.
 
     An entry with a count weighs Gamma(count). The others share a weight of Gamma(mass) by stick-breaking: the kth has
     G(1) U_1^(1/mass) ... U_k^(1/mass). The last has G(mass + 1) in place of G(1), which is all that is left.
     """
     for_size, for_boost = split(key)
     log_u, counted = log_uniform_from_bits(bits(for_boost, counts.shape)), jnp.minimum(counts, 1)
-    boosts = jnp.cumsum((1 - counted) * log_u / mass, 0) + counted * log_u / jnp.maximum(counts, 1)
+    boosts = (1 - counted) * jnp.cumsum((1 - counted) * log_u / mass, 0) + counted * log_u / jnp.maximum(counts, 1)
     a = jnp.concatenate([counts[:-1], jnp.full_like(counts[-1:], mass)])
     return _normalise(_boosted(normal(for_size, counts.shape), a + 1, boosts), a, 0)
 

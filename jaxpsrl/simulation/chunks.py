@@ -74,9 +74,8 @@ def outline(job: Job) -> tuple[Any, tuple[jax.ShapeDtypeStruct, ...]]:
 @functools.lru_cache(maxsize=256)
 def _load(structure: Any, arrays: tuple[jax.ShapeDtypeStruct, ...]) -> Load:
     job = jax.tree.unflatten(structure, arrays)
-    columns = None if job.successors is None else job.successors.shape[-1]
     numbers = jax.ShapeDtypeStruct((), jnp.uint32), jax.ShapeDtypeStruct((), jnp.int32)
-    return load_of(loop.start, _next, job, numbers, job.sizes, columns)
+    return load_of(loop.start, _next, job, numbers, job.sizes)
 
 
 def _next(job: Job, run: Run, world: World) -> Run:

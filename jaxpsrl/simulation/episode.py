@@ -18,12 +18,16 @@ from jaxpsrl.simulation.world import World
 
 @dataclass(frozen=True, eq=False)
 class Episode(Record):
-    """What happened, and the agent's `state` afterwards. An agent that replans at each step has no `plan`."""
+    """What happened, and the agent's `state` afterwards. An agent that replans at each step has no `plan`.
+
+    If some actions are forbidden, `trespass` is the place in the flattened mask of one that was chosen, or else -1.
+    """
 
     plan: Plan | None
     steps: Trajectory
     regret: Array
     state: State
+    trespass: Array | None
 
     @property
     def checked_regret(self) -> Array:
@@ -42,9 +46,10 @@ def play_episode(job: Job, world: World, state: State, key: Array) -> Episode:
         policy, valid = _checked_actions(plan.policy, job.sizes.actions)
     else:
         policy, valid = _checked_probabilities(plan.policy)
+    trespass = None if (mask := world.setting.mask) is None else _trespass(mask, policy)
     steps = world.play(policy, for_world)
-    regret = _nan_unless(valid, world.regret(policy))
-    return Episode(Plan(policy, plan.value), steps, regret, job.learn(job.agent, state, steps))
+    regret = _nan_unless(valid if trespass is None else valid & (trespass < 0), world.regret(policy))
+    return Episode(Plan(policy, plan.value), steps, regret, job.learn(job.agent, state, steps), trespass)
 
 
 def _replan(job: Job, world: World, state: State, for_plan: Array, for_world: Array) -> Episode:
@@ -62,7 +67,20 @@ def _replan(job: Job, world: World, state: State, for_plan: Array, for_world: Ar
 
     (state, _), played = lax.scan(step, (state, noise.first), stages_of(job.sizes.horizon))
     steps, gaps = played
-    return Episode(None, steps, gaps.sum(), state)
+    regret = world.setting.weighted(gaps, steps.stages, job.sizes.horizon).sum()
+    if (mask := world.setting.mask) is None:
+        return Episode(None, steps, regret, state, None)
+    pairs = (steps.stages, steps.states, steps.actions)[-mask.ndim :]
+    trespass = jnp.where(mask[pairs] | (steps.actions < 0), -1, jnp.ravel_multi_index(pairs, mask.shape, "clip")).max()
+    return Episode(None, steps, _nan_unless(trespass < 0, regret), state, trespass.astype(jnp.int32))
+
+
+@continuous
+def _trespass(mask: Array, policy: Array) -> Array:
+    places = jnp.arange(mask.size, dtype=jnp.int32).reshape(mask.shape)
+    forbidden = jnp.where(mask, -1, places).mT.reshape(-1, *mask.shape[:-3:-1])
+    chosen = policy.mT > 0 if policy.ndim == 3 else policy[:, None] == jnp.arange(mask.shape[-1])[:, None]
+    return jnp.where(chosen, forbidden, -1).max()
 
 
 def _checked_actions(chosen: Array, actions: int) -> tuple[Array, Array]:

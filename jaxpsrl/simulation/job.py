@@ -13,9 +13,9 @@ from jaxpsrl._compiler import Traced
 from jaxpsrl._compiler.keys import KEY_TYPE, as_threefry
 from jaxpsrl._record import STATIC, Record, by_path, with_leaves
 from jaxpsrl.agents import Agent, Plan, Task, WarmStart, plan_of
-from jaxpsrl.models import MDP, Sizes, Step, Trajectory
-from jaxpsrl.models.lists import UnlistedMoves
-from jaxpsrl.planning.induction import require_policy_shape
+from jaxpsrl.models import MDP, Setting, Sizes, Step, Trajectory
+from jaxpsrl.models.lists import UnlistedMoves, are_short
+from jaxpsrl.models.policies import require_policy_shape
 from jaxpsrl.priors import Conjugate, Prior
 from jaxpsrl.priors.base import checked_sample, is_contradicted
 
@@ -45,7 +45,7 @@ class Job(Record):
     Attributes:
         agent, problem: their arrays, by path.
         key: the root of every run's randomness.
-        successors: the successor lists of a single MDP, if it is sparse.
+        successors: the `short_lists` of a single MDP.
         begin: `(agent, problem, episodes, successors, member, for_truth, for_agent)` to the true MDP and first state.
         decide: `(agent, state, key)` to a `Plan`. If it `replans`, `(agent, state, stage, position, key)` to an
             action.
@@ -75,6 +75,11 @@ class Job(Record):
     keep: frozenset[str] = field(default=frozenset(), metadata=STATIC)
     threshold: Array | None = None
     stop: bool = field(default=False, metadata=STATIC)
+
+    @property
+    def setting(self) -> Setting:
+        """That of the true MDPs, with only the shapes of its arrays."""
+        return self.begin.shapes[0].setting
 
     @classmethod
     def of(
@@ -153,6 +158,8 @@ class _Methods:
             truth = problem if isinstance(problem, MDP) else checked_sample(problem, self._key(keys[0]))
         with explained(self.problem, "mean"):
             task = Task.of(problem, episodes)
+        if truth.successors is not None and are_short(truth.successors.shape[-1], truth.states):
+            successors = truth.successors
         task = task.replace(key=self._key(keys[1]), _successors=successors if self.gets_lists else None)
         with explained(self.agent, "init"):
             state = with_leaves(self.agent, agent).init(task)

@@ -23,6 +23,7 @@ class Run(Record):
         policy: the latest, as probabilities, if it is kept.
         learning_time: with a threshold, the first K at which the mean regret over episodes 1 to K was at most that; 0
             until then.
+        trespass: as in `Episode`, of the first episode that had one.
     """
 
     state: State
@@ -30,6 +31,7 @@ class Run(Record):
     key: Array
     policy: Array | None
     learning_time: Array | None
+    trespass: Array | None
 
 
 @jax.jit
@@ -42,17 +44,20 @@ def start(job: Job, number: Array, member: Array) -> tuple[World, Run]:
     totals = {name: Sum.zeros() for name in _totals(job)}
     policy = jnp.zeros((job.sizes.horizon, job.sizes.states, job.sizes.actions), jnp.float32)
     learning_time = None if job.threshold is None else jnp.int32(0)
-    return world, Run(state, totals, for_episodes, policy if "policy" in job.keep else None, learning_time)
+    trespass = None if truth.setting.mask is None else jnp.int32(-1)
+    return world, Run(state, totals, for_episodes, policy if "policy" in job.keep else None, learning_time, trespass)
 
 
 @jax.jit
 def episode(job: Job, world: World, run: Run, number: Array) -> tuple[Run, Arrays]:
     """Play one episode and add it to the totals. `number` counts from 0. Also returns what is recorded, by name."""
     played = play_episode(job, world, run.state, jax.random.fold_in(run.key, number))
-    gains = {"regret": played.checked_regret, "reward": played.steps.rewards.sum()}
+    gains = {"regret": played.checked_regret, "reward": world.collected(played.steps)}
     if "realised_regret" in job.keep:
         gains["realised_regret"] = world.realised_regret(played.steps)
     after = run.replace(state=played.state, totals={name: run.totals[name].add(gain) for name, gain in gains.items()})
+    if run.trespass is not None and played.trespass is not None:
+        after = after.replace(trespass=jnp.where(run.trespass < 0, played.trespass, run.trespass))
 
     recorded = {name: total.value for name, total in after.totals.items()}
     if "imagined" in job.keep:

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from jaxpsrl import _checks
@@ -67,6 +68,12 @@ class Results:
         for name, array in arrays.items():
             self.series[name][low:high, ..., self._columns(runs)] = array[kept]
 
+    def require_allowed(self, runs: range, chunk: Run) -> None:
+        if chunk.trespass is not None and (place := np.asarray(chunk.trespass)[: len(runs)].max()) >= 0:
+            setting = self.job.setting
+            error = setting.forbids(f"{self.job.culprit.name} chooses", np.unravel_index(place, setting.mask.shape))  # type: ignore[union-attr]
+            raise ValueError(f"{error} An agent must keep to task.allowed in every state.")
+
     def add_final(self, runs: range, chunk: Run) -> None:
         parts = jax.tree.leaves(self._final(chunk, chunks.kept_states))
         for whole, part in zip(jax.tree.leaves(self.final), parts, strict=True):
@@ -97,9 +104,11 @@ class Results:
         final = jax.tree.map(restored, self.final, self.kinds)
         if "learning_time" in final:
             variables["learning_time"] = dims, censored(final.pop("learning_time"), self.record[-1])
+        coords = {dim: np.arange(size) for dim, size in zip(dims, shape, strict=True)} | {"episode": self.record}
         if "policy" in final:
             variables["policy"] = (*dims, "stage", "state", "action"), final.pop("policy")
-        coords = {dim: np.arange(size) for dim, size in zip(dims, shape, strict=True)} | {"episode": self.record}
+            names = {"state": self.job.setting.state_names, "action": self.job.setting.action_names}
+            coords |= {dim: pd.Index(labels, name=dim, tupleize_cols=False) for dim, labels in names.items() if labels}
         return xr.Dataset(variables, coords, attrs | final)
 
     def _columns(self, runs: range) -> slice:

@@ -62,6 +62,7 @@ class Player:
                 count, began = self._segment(last - done), time.perf_counter()
                 advance, settings = self._advance(done, count, len(span))
                 chunk, recorded = advance(job, world, chunk, *settings)
+                results.require_allowed(span, chunk)
                 results.add_segment(span, range(done, done + count), recorded)
                 if count == self.pace or not self.on_cpu:
                     self.pace = int(min(self.room, 1 + count * SEGMENT_SECONDS / (time.perf_counter() - began)))

@@ -12,7 +12,6 @@ from jaxpsrl import _checks
 from jaxpsrl._compiler import widths
 from jaxpsrl.agents import Agent
 from jaxpsrl.models import MDP
-from jaxpsrl.models.lists import list_successors
 from jaxpsrl.priors import Prior
 from jaxpsrl.priors.offsets import require_visible_gaps
 from jaxpsrl.simulation import chunks, runner
@@ -92,10 +91,8 @@ class Request:
         self.batch = problem.batch_shape if isinstance(problem, MDP) else ()
         self.members = members(problem)
 
-        self.successors = list_successors(problem) if isinstance(problem, MDP) and not self.batch else None
-        self._require_room(
-            widths.Load.least(problem.sizes, None if self.successors is None else self.successors.shape[-1]), 1
-        )
+        self.successors = problem.short_lists() if isinstance(problem, MDP) and not self.batch else None
+        self._require_room(widths.Load.least(problem.sizes), 1)
         with explained(problem, "mean"):
             require_visible_gaps(problem)
         agent.check(problem)

@@ -16,7 +16,6 @@ from jaxpsrl._compiler import is_tracing
 from jaxpsrl._record import Record, by_path
 from jaxpsrl.agents import Agent
 from jaxpsrl.models import MDP
-from jaxpsrl.models.lists import list_successors
 from jaxpsrl.priors.base import Prior
 from jaxpsrl.priors.offsets import require_visible_gaps
 from jaxpsrl.simulation.job import NEEDS_VALUES, Job, members
@@ -97,7 +96,7 @@ def checked_trial(
         raise TypeError("episodes and runs must be Python integers. Under jax.jit, make them static.")
     episodes = _checks.integer("episodes", episodes, most=MOST_STEPS // problem.horizon)
     runs = _checks.integer("runs", runs, most=2**30 // members(problem))
-    single = isinstance(problem, MDP) and not problem.batch_shape and not _checks.is_traced(problem.transitions)
+    single = isinstance(problem, MDP) and not problem.batch_shape and not _checks.is_traced(problem.table)
     with jax.ensure_compile_time_eval():
         with contextlib.suppress(*NEEDS_VALUES):  # as with every other check, traced values pass
             agent.check(problem)
@@ -108,7 +107,7 @@ def checked_trial(
                 f"{type(agent).__name__} prepares outside JAX, so neither it nor the problem can be traced, and it has "
                 f"no gradient. {rules.REMEDY}"
             ) from error
-    successors = list_successors(problem) if single else None  # type: ignore[arg-type]
+    successors = problem.short_lists() if single else None  # type: ignore[union-attr]
     with while_scoring(frozenset(reductions)):
         job = Job.of(agent, problem, episodes, _threefry(key), successors)
     return Trial.of(job, runs, frozenset(reductions))

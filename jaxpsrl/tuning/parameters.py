@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy
@@ -15,8 +16,10 @@ from jaxpsrl._checks import LARGEST
 from jaxpsrl._precision import Sum
 from jaxpsrl._record import Record, by_path
 from jaxpsrl.agents import Agent, Task
-from jaxpsrl.models import MDP, Trajectory
-from jaxpsrl.priors import Prior, mixture
+from jaxpsrl.models import MDP, Setting, Trajectory
+from jaxpsrl.priors import Conjugate, Prior, mixture
+from jaxpsrl.priors.listed import OpenSupport
+from jaxpsrl.priors.unsized import Unsized
 
 Bounds = tuple[float, float]
 
@@ -57,23 +60,32 @@ def with_prior(agent: Agent, problem: MDP | Prior) -> Agent:
     for field in fields:
         if isinstance(value := getattr(agent, field.name), Agent):
             changes[field.name] = with_prior(value, problem)
-        elif value is None and field.metadata.get("default_prior"):
-            changes[field.name] = task_of(problem).belief()
+        elif isinstance(value, Unsized | Conjugate) or (value is None and field.metadata.get("default_prior")):
+            changes[field.name] = _written_out(value, problem)
     return agent.replace(**changes)
+
+
+def _written_out(prior: Prior | None, problem: MDP | Prior) -> Prior:
+    """With its sizes, and with every hyperparameter as an array."""
+    if prior is None or isinstance(prior, Unsized):
+        prior = task_of(problem).belief(prior)
+    is_open = isinstance(prior, Conjugate) and isinstance(prior.transitions, OpenSupport)
+    return prior.replace(transitions=prior.transitions.whole()) if is_open else prior  # type: ignore[attr-defined]
 
 
 def task_of(problem: MDP | Prior) -> Task:
     if not isinstance(problem, MDP) or not problem.batch_shape:
         return Task.of(problem, 1)
-    task = Task.of(mixture(problem).mean(), 1)
-    return task.replace(by_move=problem.move_rewards is not None, noise_std=problem.noise_level())
+    names = problem.setting.replace(mask=None, terminal_rewards=None)  # the members' may differ
+    task = Task.of(mixture(problem.replace(setting=names)).mean(), 1)
+    return task.replace(by_move=problem.move_rewards is not None, noise_std=jax.vmap(MDP.noise_level)(problem).max())
 
 
 def parameters(agent: Agent) -> dict[str, Parameter]:
     """Its arrays of floats, other than models and data. Each goes by its field's name, or its path if two share one."""
     found = {
         path: leaf
-        for path, leaf in by_path(agent, lambda x: isinstance(x, MDP | Trajectory | Sum)).items()
+        for path, leaf in by_path(agent, lambda x: isinstance(x, MDP | Setting | Trajectory | Sum)).items()
         if not isinstance(leaf, Record)
         and jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
         and not path.endswith("prior.initial")

@@ -6,6 +6,7 @@ import pytest
 from compiled import jitted_in_runs
 from reference import induct, random_model
 
+from jaxpsrl.models import Setting
 from jaxpsrl.planning.backup import TOLERANCE, maximise, stages_of
 from jaxpsrl.planning.choice import Ties
 
@@ -19,7 +20,7 @@ def induction(p, r, spoilt):
     def backup(values, stage):
         return r + p @ values + 1e3 * (stage.number < spoilt).astype(jnp.float32)
 
-    return maximise(backup, HORIZON, stages_of(HORIZON), jnp.zeros(STATES, jnp.float32), Ties(2), TOLERANCE)
+    return maximise(backup, Setting(), HORIZON, stages_of(HORIZON), jnp.zeros(STATES, jnp.float32), Ties(2), TOLERANCE)
 
 
 def plans(p, r, spoilt):

@@ -187,7 +187,7 @@ def test_a_vague_normal_gamma_prior_draws_finite_rewards():
         (lambda: normal_gamma(rate=0), "rate is 0"),
         (lambda: beta(alpha=0), "alpha is 0"),
         (lambda: jp.priors.dirichlet_normal(0, 2, 3), "states must be a whole number"),
-        (lambda: jp.priors.dirichlet_normal(10**6, 10, 3), "GiB"),
+        (lambda: jp.priors.dirichlet_normal(10**6, 10, 3, concentration=1), "GiB"),
         (lambda: normal().update(STEPS.replace(actions=[0, 2, 0, 0])), "actions is 2 at step 1"),
         (lambda: normal().update(STEPS.replace(rewards=[0.0])), "one entry for each step"),
         (lambda: beta().update(STEPS), "0 or 1 under a Beta prior"),

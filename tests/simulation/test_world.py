@@ -11,7 +11,6 @@ from compiled import in_runs, keys
 from reference import assert_mean, induct, random_model
 
 import jaxpsrl as jp
-from jaxpsrl.models.lists import list_successors
 from jaxpsrl.simulation.world import World
 
 
@@ -69,7 +68,7 @@ def test_steps_follow_the_model_and_impossible_ones_never_happen(sparse):
     p, r = random_model(2, 13, 2, successors=3)
     initial, runs = p[0, 0], 100_000
     mdp = jp.make_mdp(p, r, horizon=2, initial=initial, reward_std=2 * r)
-    world = jp.compiled(World.of)(mdp, list_successors(mdp) if sparse else None)
+    world = jp.compiled(World.of)(mdp, mdp.short_lists() if sparse else None)
     steps = in_runs(lambda key: world.play(jnp.tile(jnp.array([0.3, 0.7]), (2, 13, 1)), key), keys(runs))
     steps = jax.tree.map(lambda x: np.asarray(x).T, steps)
     s, a, after = steps.states, steps.actions, steps.next_states

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxpsrl._compiler.graph import Op
 from jaxpsrl._compiler.rules.indexing import position_of, rows, take, write
-from jaxpsrl._compiler.rules.products import columns_of, expect, has_matrix, matrix_of, padded
+from jaxpsrl._compiler.rules.products import columns_of, expect, has_matrix, matrix_of, padded, table_of
 from jaxpsrl._compiler.rules.reductions import combine
 from jaxpsrl._compiler.scopes import settle
 from jaxpsrl._compiler.values import Lists, Value, iota
@@ -33,8 +33,9 @@ def _greatest_priority(tied: Array, priority: Array) -> Array:
 
 
 @rule("follow")
-def _follow(op: Op, rewards: Value, table: Value, actions: Value, values: Value) -> Value:
+def _follow(op: Op, rewards: Value, actions: Value, values: Value, *transitions: Value) -> Value:
     """Runs side by side need every action's row of the table. A single run reads only the rows that it plays."""
+    table = transitions[0] if len(transitions) == 1 else table_of(*transitions)
     if runs_of([rewards, table, actions, values]) > 1 or op.shape[0] < ROW_STATES or not has_matrix(table):
         return call(_chosen, rewards, expect(table, values), actions)
     pairs = position_of(rewards.shape, [actions, iota(op.shape, 0)])

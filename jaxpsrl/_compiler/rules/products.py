@@ -25,9 +25,23 @@ MOST_PRODUCTS = 2**22  # that may be held at once for a sum
 
 @rule("from_lists")
 def _from_lists(op: Op, weights: Value, successors: Value) -> Value:
+    return table_of(weights, successors)
+
+
+@rule("listed_product")
+def _listed_product(op: Op, weights: Value, successors: Value, values: Value) -> Value:
+    return expect(table_of(weights, successors), values)
+
+
+def table_of(weights: Value, successors: Value) -> Value:
     """The dense table is built only if something that has no use for lists reads it."""
-    lists = Lists(weights, successors)
-    return Value.later(lambda: _dense(lists, op.shape).array(), op.shape, weights.dtype, runs_of(lists), lists)
+    lists, shape = Lists(weights, successors), (*weights.shape[:-1], weights.shape[-3])
+
+    def build() -> Value:
+        return Value.later(lambda: _dense(lists, shape).array(), shape, weights.dtype, runs_of(lists), lists)
+
+    later = max(lists, key=lambda x: len(x.scope.outer))
+    return later.laid_out(("table", weights.expression, successors.expression), build)
 
 
 def _dense(lists: Lists, shape: tuple[int, ...]) -> Value:

@@ -11,7 +11,7 @@ from jaxpsrl import _checks
 from jaxpsrl._compiler.keys import from_words
 from jaxpsrl._record import STATIC, Record
 from jaxpsrl.agents.parts.task import Task
-from jaxpsrl.models import MDP, Sizes, Trajectory
+from jaxpsrl.models import MDP, Sizes, Table, Trajectory
 from jaxpsrl.planning.backup import Stage
 from jaxpsrl.priors import Prior
 from jaxpsrl.priors.base import RULED_OUT, checked_mean, checked_sample
@@ -54,17 +54,17 @@ class Belief(Record):
         return self.posterior.contradicted()
 
     def sample(self, key: Array) -> MDP:
-        return checked_sample(self.posterior, key)
+        return Record.replace(checked_sample(self.posterior, key), setting=self.task.setting)
 
     def mean(self) -> MDP:
-        return checked_mean(self.posterior)
+        return Record.replace(checked_mean(self.posterior), setting=self.task.setting)
 
-    def mean_model(self) -> tuple[Array, Array]:
-        """The posterior's mean rewards, on the unit scale, and its mean transitions."""
+    def mean_model(self) -> tuple[Array, Table]:
+        """The posterior's mean rewards, on the unit scale, and its mean transitions, for `transitions @ values`."""
         mean = self.mean()
-        return self.task.to_unit(mean.rewards), mean.transitions
+        return self.task.to_unit(mean.rewards), mean.table
 
-    def at(self, stage: Stage, *tables: Array) -> tuple[Array, ...]:
+    def at(self, stage: Stage, *tables: Any) -> tuple[Any, ...]:
         """This stage of tables that are laid out as the posterior's are."""
         return self.posterior.sizes.at(stage.number, tables)
 

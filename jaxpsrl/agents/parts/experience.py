@@ -10,7 +10,7 @@ from jax import Array
 from jaxpsrl._record import Record
 from jaxpsrl.agents.parts.task import Task
 from jaxpsrl.models import Trajectory
-from jaxpsrl.models.lists import from_lists, require_listed
+from jaxpsrl.models.lists import UnlistedMoves, column_of, from_lists
 from jaxpsrl.planning.backup import Stage
 from jaxpsrl.priors import Tally
 
@@ -32,10 +32,10 @@ class Experience(Record):
     @classmethod
     def of(cls, task: Task) -> Self:
         """Before any step."""
-        shape = task.sizes.moves if task._successors is None else task._successors.shape
-        return cls(
-            jnp.zeros(shape, jnp.int32), task._successors, Tally.empty(task.sizes.pairs), jnp.int32(0), task.summary()
-        )
+        pairs, successors = task.sizes.pairs, task._successors
+        shape = task.sizes.moves if successors is None else (*pairs, successors.shape[-1])
+        successors = None if successors is None else jnp.broadcast_to(successors, shape)
+        return cls(jnp.zeros(shape, jnp.int32), successors, Tally.empty(pairs), jnp.int32(0), task.summary())
 
     @property
     def moves(self) -> Array:
@@ -68,9 +68,11 @@ class Experience(Record):
         return self.replace(_counts=counts, _successors=successors, tally=tally)
 
     def update(self, trajectory: Trajectory) -> Self:
-        if self._successors is not None:
-            require_listed(trajectory)
-        return self._update(trajectory.checked(self.task.sizes))
+        if self._successors is not None and not trajectory.were_played("states", "actions", "next_states"):
+            raise UnlistedMoves
+        steps = trajectory.checked(self.task.sizes)
+        steps.require_allowed(self.task.setting)
+        return self._update(steps)
 
     def as_kept(self) -> Self:
         return self.replace(_counts=self.moves, _successors=None)
@@ -81,8 +83,8 @@ class Experience(Record):
         if self._successors is None:
             counts = self._counts.at[(*pairs, steps.next_states)].add(1)
         else:
-            is_listed = self._successors[pairs] == steps.next_states[:, None]
-            counts = self._counts.at[(*pairs, is_listed.argmax(-1))].add(1)
+            column, _ = column_of(self._successors, (*pairs, steps.next_states))
+            counts = self._counts.at[(*pairs, column)].add(1)
         tally = self.tally.update(pairs, self.task.to_unit(steps.rewards))
         return self.replace(_counts=counts, tally=tally, steps=self.steps + len(steps.rewards))
 

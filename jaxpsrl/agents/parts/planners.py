@@ -2,10 +2,10 @@
 
 A backup is a function `backup(values, stage)` from V_{h+1} (S,) to Q_h (S, A). Both are less `stage.level`, which keeps
 float32's digits, and matters only where values are compared with a fixed number: see `Stage.ceiling`. Whatever does
-not depend on the values or the stage is computed once, wherever it is written.
+not depend on the values or the stage is computed once, wherever it is written. The planners see to the task's allowed
+actions, discount and terminal rewards.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -19,24 +19,27 @@ from jaxpsrl._precision import in_float32
 from jaxpsrl.agents.parts.base import Plan
 from jaxpsrl.agents.parts.experience import Experience
 from jaxpsrl.agents.parts.task import Task
-from jaxpsrl.planning.backup import TOLERANCE, Backup, Stage, maximise, soften, stages_of
+from jaxpsrl.planning.backup import TOLERANCE, Backup, Induction, Stage, maximise, soften, stages_of
 from jaxpsrl.planning.choice import Ties
 from jaxpsrl.planning.confidence import Sets
+from jaxpsrl.planning.models import last_values
 
 HALVINGS = 13
 
 
-def greedy_plan(task: Task, backup: Backup, key: Array, cap: float = math.inf, logits: Array | None = None) -> Plan:
+def greedy_plan(
+    task: Task, backup: Backup, key: Array, cap: Array | float | None = None, logits: Array | None = None
+) -> Plan:
     """Backward induction with V = min(cap, max Q). Ties are broken uniformly, or by the rewards' `logits` (S, A)."""
 
     def capped(values: Array, stage: Stage) -> Array:
-        return backup(values if cap == math.inf else jnp.minimum(values, cap - stage.level), stage)
+        return backup(values if cap is None else jnp.minimum(values, task.discount * cap - stage.level), stage)
 
     @compiled
     def plan() -> Plan:
-        ties, last = Ties.of(key, task.actions, (task.states,), logits), jnp.zeros(task.states, jnp.float32)
-        best = maximise(_checked(task, capped), task.horizon, stages_of(task.horizon), last, ties)
-        return _plan(task, best.policy, jnp.minimum(best.values, cap))
+        odds = None if logits is None else task.setting.restricted(logits)
+        best = _maximise(task, capped, Ties.of(key, task.actions, (task.states,), odds))
+        return _plan(task, best.policy, best.values if cap is None else jnp.minimum(best.values, cap))
 
     return plan()
 
@@ -46,7 +49,9 @@ def soft_plan(task: Task, backup: Backup, temperature: Array | float) -> Plan:
 
     @compiled
     def plan() -> Plan:
-        values, policy = soften(_checked(task, backup), task.horizon, task.states, temperature)
+        setting = task.unit_setting
+        last = last_values(setting, task.states)
+        values, policy = soften(_checked(task, backup), setting, task.horizon, last, temperature)
         return _plan(task, policy, values)
 
     return plan()
@@ -67,9 +72,8 @@ def optimistic_plan(seen: Experience, confidence_sets: Callable[[Experience], An
             return sets.maximise(values + stage.level) - stage.level
 
         # A reward of up to 1 and a deficit can cancel, and then their rounding is not that of their sum.
-        ties, last = Ties.of(key, task.actions, (task.states,)).replace(size=1.0), jnp.zeros(task.states, jnp.float32)
-        tolerance, stages = TOLERANCE if _ignores_level(fixed) else None, stages_of(task.horizon)
-        best = maximise(_checked(task, backup), task.horizon, stages, last, ties, tolerance, level_by=jnp.max)
+        ties = Ties.of(key, task.actions, (task.states,)).replace(size=1.0)
+        best = _maximise(task, backup, ties, TOLERANCE if _ignores_level(fixed) else None, jnp.max)
         return _plan(task, best.policy, best.values)
 
     return plan()
@@ -81,8 +85,8 @@ def best_action(scores: Array, key: Array) -> Array:
 
 
 def pull_best(task: Task, index: Array, key: Array) -> Plan:
-    """On a bandit, the arm with the greatest index. That is also the value that the agent imagines."""
-    index = index.reshape(task.actions)
+    """On a bandit, the allowed arm with the greatest index. That is also the value that the agent imagines."""
+    index = task.setting.restricted(index.reshape(1, task.actions)).reshape(task.actions)
     return Plan(best_action(index, key).reshape(1, 1), task.total_from_unit(index.max()))
 
 
@@ -106,6 +110,12 @@ def minimise(function: Callable[[Array], Array], low: float, high: float) -> Arr
         return x + steps[-1] * below / (below - above)
 
     return search()
+
+
+def _maximise(task: Task, backup: Backup, ties: Ties, *options: Any) -> Induction:
+    setting, horizon = task.unit_setting, task.horizon
+    last = last_values(setting, task.states)
+    return maximise(_checked(task, backup), setting, horizon, stages_of(horizon), last, ties, *options)
 
 
 def _ignores_level(sets: Any) -> bool:
