@@ -6,6 +6,8 @@ from typing import Any
 
 import xarray as xr
 
+from jaxpsrl.analysis.batches import HAS_MDP
+
 
 def cases[Data: (xr.Dataset, xr.DataArray)](
     data: Data, within: Collection[str] = ("run", "episode")
@@ -13,7 +15,7 @@ def cases[Data: (xr.Dataset, xr.DataArray)](
     """The labels and data at each index of the other dimensions.
 
     The members of a sweep's grids go by their labels. So an agent that is repeated along another's parameter comes
-    once, and a gap not at all.
+    once, and a gap not at all. Nor does a member that a problem lacks.
     """
     outer = [str(dim) for dim in (data["regret"] if isinstance(data, xr.Dataset) else data).dims if dim not in within]
     grids = {kind: data[name] for kind in ("agent", "problem") if (name := f"{kind}_label") in data.coords}
@@ -26,6 +28,7 @@ def cases[Data: (xr.Dataset, xr.DataArray)](
                 labels = {dim: x for dim, x in labels.items() if dim == kind or dim not in grid.dims}
                 labels[kind] = part[f"{kind}_label"].item()
         is_gap = any((part[f"{kind}_label"] == "").all() for kind in grids)
+        is_gap |= HAS_MDP in part.coords and not part[HAS_MDP].values.any()
         if not is_gap and (key := tuple(labels.items())) not in seen:
             seen.add(key)
             yield labels, part

@@ -1,4 +1,7 @@
-"""Figures of results. Each takes and returns Matplotlib axes, and shows names as typed, never as TeX."""
+"""Figures of results. Each takes and returns Matplotlib axes, and shows names as typed, never as TeX.
+
+Each pools a batch, unless `mdp` is one of its axes.
+"""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -9,6 +12,7 @@ import xarray as xr
 lazy from matplotlib.axes import Axes
 
 from jaxpsrl.analysis import _drawing
+from jaxpsrl.analysis.batches import pooled
 from jaxpsrl.analysis.cases import cases, names
 from jaxpsrl.analysis.intervals import mean_interval
 from jaxpsrl.analysis.slopes import centre, loglog_slope
@@ -31,19 +35,18 @@ def plot_regret(results: xr.Dataset | Mapping[str, xr.Dataset], ax: Axes | None 
     Args:
         results: one result of `simulate`, or several by name; or a result of `sweep`, with a curve for each agent and
             problem. Of an unfinished sweep it shows the runs that have got furthest. A curve ends where a run stopped.
+            A batch has one curve, the mean over its members.
         ax: where to draw; a new figure by default.
         level: the confidence of the bands.
     """
     if not isinstance(results, xr.Dataset):
         named = list(results.items())
-    elif "mdp" in results.dims:
-        named = [("mean regret", results)]
     else:
-        labels, parts = zip(*cases(results), strict=True)
+        labels, parts = zip(*cases(results, ["mdp", "run", "episode"]), strict=True)
         named = [(name or "mean regret", part) for name, part in zip(names(list(labels)), parts, strict=True)]
     for name, result in named:
-        if set(dims := result["regret"].dims) != {"run", "episode"}:
-            raise ValueError(f"{name!r} has dimensions {dims}, not (run, episode). Select one, as in .sel(mdp=0).")
+        if set(dims := result["regret"].dims) - {"mdp"} != {"run", "episode"}:
+            raise ValueError(f"{name!r} has dimensions {dims}, not (run, episode). Select one of each other with .sel.")
     return _curves(
         [(name, _furthest_runs(result)) for name, result in named], "episode", "mean cumulative regret", ax, level
     )
@@ -53,7 +56,7 @@ def plot_curves(values: xr.DataArray, dim: str, ax: Axes | None = None, level: f
     """Draw the mean over runs against `dim`, with a pointwise band, for each entry of the other dimensions."""
     if dim not in values.dims or dim == "run":
         raise ValueError(f"dim must be a dimension other than run, not {dim!r}. There are {values.dims}.")
-    labels, parts = zip(*cases(values, ["run", dim]), strict=True)
+    labels, parts = zip(*cases(pooled(values, unless=[dim]), ["run", dim]), strict=True)
     quantity = _quantity(values, "mean")
     return _curves(
         list(zip((name or quantity for name in names(list(labels))), parts, strict=True)), dim, quantity, ax, level
@@ -67,7 +70,7 @@ def plot_scaling(
 
     There is a line for each entry of the other dimensions. A bar that leaves the axes has no finite limit.
     """
-    labels, parts = zip(*cases(values, ["run", dim]), strict=True)
+    labels, parts = zip(*cases(pooled(values, unless=[dim]), ["run", dim]), strict=True)
     fits = [loglog_slope(part, dim, statistic, level) for part in parts]
     points = [centre(part, statistic, level) for part in parts]
     points = [point.isel({dim: ((point["estimate"] > 0) & (point["estimate"] < np.inf)).values}) for point in points]
@@ -98,7 +101,7 @@ def plot_heatmap(values: xr.DataArray, x: str, y: str, ax: Axes | None = None, s
 
     A cell that is missing or censored is left blank.
     """
-    table = centre(values, statistic, 0.95)["estimate"]
+    table = centre(pooled(values, unless=[x, y]), statistic, 0.95)["estimate"]
     table = table.squeeze([dim for dim in table.dims if dim not in (x, y) and table.sizes[dim] == 1])
     if x == y or set(table.dims) != {x, y}:
         raise ValueError(f"Besides run, values must have just the dimensions {x!r} and {y!r}, not {table.dims}.")
@@ -132,9 +135,10 @@ def _curves(named: list[tuple[str, xr.DataArray]], dim: str, quantity: str, ax: 
 
 def _furthest_runs(result: xr.Dataset) -> xr.DataArray:
     """Every point of a curve must be a mean over the same runs."""
-    reached = result["regret"].count("episode").values
+    regret = pooled(result["regret"])
+    reached = regret.count("episode").values
     wanted = reached > 0 if result.attrs.get("stop") and reached.any() else reached == reached.max()
-    return result["regret"].isel(run=slice(None) if wanted.all() else wanted)
+    return regret.isel(run=slice(None) if wanted.all() else wanted)
 
 
 def _quantity(values: xr.DataArray, statistic: str) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from jaxpsrl import _checks
+from jaxpsrl.analysis.batches import pooled
 from jaxpsrl.analysis.intervals import mean_interval, quantile_interval, require_level, require_runs
 
 RESAMPLES = 2000
@@ -16,6 +17,7 @@ def loglog_slope(values: xr.DataArray, dim: str, statistic: str = "mean", level:
 
     The interval is for sampling error, and allows for runs that share their random numbers along `dim`. It does not
     say whether a power law holds. A point whose statistic is missing, censored or not positive is left out.
+    A batch is pooled.
 
     Args:
         statistic: "mean", whose interval is the `mean_interval` of each run's influence on the slope; or "median",
@@ -24,6 +26,7 @@ def loglog_slope(values: xr.DataArray, dim: str, statistic: str = "mean", level:
     Returns:
         The slope's `estimate`, `low` and `high`, the `intercept`, and the number of `points` fitted.
     """
+    values = pooled(values, unless=[dim])
     centres = centre(values, statistic, level)["estimate"]
     if dim not in centres.dims or dim not in centres.coords:
         raise ValueError(f"dim must be a dimension with numbers for labels, not {dim!r}. There are {centres.dims}.")

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from jaxpsrl.analysis.batches import pooled, unpadded
 from jaxpsrl.analysis.cases import cases
 from jaxpsrl.analysis.intervals import mean_interval, require_level
 from jaxpsrl.analysis.learning import learning_time
@@ -20,6 +21,9 @@ def summary(result: xr.Dataset, episode: int | None = None, level: float = 0.95)
     Columns: the labels; `episode`; the `runs` that have got so far, which are all that count; the mean `regret` with
     its `stderr` and interval `low` to `high`; its quartiles; and the mean `reward`. With learning times there are
     also their median `learning_time`, its interval, and the number `censored`. Runs that were stopped have only these.
+
+    A batch has one row, with its number of `mdps`. The interval is for the mean over those very members, from each
+    run's mean over them. The quartiles are over every run on every member. `result.sel(mdp=i)` is one member.
     """
     if not isinstance(result, xr.Dataset) or "regret" not in result:
         raise TypeError(f"summary takes a result of simulate or sweep, not {type(result).__name__}.")
@@ -30,8 +34,8 @@ def summary(result: xr.Dataset, episode: int | None = None, level: float = 0.95)
         raise ValueError(f"Episode {episode} was not recorded. The nearest that was is {nearest}.")
     episode = recorded[-1] if episode is None else episode
     result = result.sel(episode=episode) if "episode" in result.dims else result
-    rows = [labels | {"episode": episode} | _row(part, level) for labels, part in cases(result, ["run"])]
-    return pd.DataFrame(rows)
+    parts = cases(result, ["mdp", "run"])
+    return pd.DataFrame([labels | {"episode": episode} | _row(unpadded(part), level) for labels, part in parts])
 
 
 def to_csv(data: pd.DataFrame | xr.Dataset | xr.DataArray, path: str | os.PathLike[str]) -> None:
@@ -54,11 +58,12 @@ def to_csv(data: pd.DataFrame | xr.Dataset | xr.DataArray, path: str | os.PathLi
 def _row(result: xr.Dataset, level: float) -> dict[str, Any]:
     # The runs that have not stopped are the slow learners, so their regret would mislead.
     stopped = result.attrs.get("stop")
-    reached = result["learning_time" if stopped else "regret"].notnull().values
+    reached = pooled(result["learning_time" if stopped else "regret"]).notnull().values
     result = result.isel(run=reached) if reached.any() else result
-    row: dict[str, Any] = {"runs": int(reached.sum())}
+    row: dict[str, Any] = {"mdps": result.sizes["mdp"]} if "mdp" in result.dims else {}
+    row["runs"] = int(reached.sum())
     if not stopped:
-        regret = mean_interval(result["regret"], level).rename(estimate="regret")
+        regret = mean_interval(pooled(result["regret"]), level).rename(estimate="regret")
         row |= {name: regret[name].item() for name in ("regret", "stderr", "low", "high")}
         row |= {name: result["regret"].quantile(q, skipna=False).item() for name, q in QUARTILES.items()}
         row["reward"] = result["reward"].mean(skipna=False).item()

@@ -23,6 +23,11 @@ def censored(time: np.ndarray, last: int) -> np.ndarray:
     return np.where((time > 0) & (time <= last), time, np.inf)
 
 
+def by_member(x: np.ndarray, members: int) -> np.ndarray:
+    """A view with a leading axis of runs, in the order that they are played, as the two axes (mdp, run)."""
+    return x.reshape(len(x) // members, members, *x.shape[1:]).swapaxes(0, 1)
+
+
 def attributes(seed: int, threshold: float | None, stop: bool) -> dict[str, Any]:
     """What a Dataset says of its request. NetCDF 3 has neither None, booleans nor 64-bit integers."""
     stored = seed if seed < 2**31 else str(seed)
@@ -83,7 +88,7 @@ class Results:
 
         def runs_first(x: np.ndarray) -> np.ndarray:
             x = np.broadcast_to(x, (*x.shape[:-1], len(self.span))) if x.shape[-1] < len(self.span) else x
-            return np.moveaxis(x, -1, 0).reshape(*shape, *x.shape[:-1])
+            return by_member(np.moveaxis(x, -1, 0), self.job.members).reshape(*shape, *x.shape[:-1])
 
         variables = {
             name: ((*dims, "episode", "step")[: len(dims) + x.ndim - 1], runs_first(x))
@@ -117,10 +122,11 @@ class Results:
         if contradicted.any():
             raise ValueError(RULED_OUT)
         if not np.isfinite(regret[-1]).all():
-            episode, run = np.argwhere(~np.isfinite(regret))[0]
+            episode, column = np.argwhere(~np.isfinite(regret))[0]
+            run = runs[column] // self.job.members
             raise ValueError(
                 f"The result of {self.job.culprit.name} is invalid in episode {episodes[episode] + 1} of run "
-                f"{runs[run] % self.runs}. It must hold actions from 0 to A - 1, or probabilities that sum to 1, and "
+                f"{run}. It must hold actions from 0 to A - 1, or probabilities that sum to 1, and "
                 "no NaN may be in it or in the values behind it. Look for 0 / 0 or inf - inf, as where a count is 0."
             )
 

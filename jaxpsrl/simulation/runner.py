@@ -31,13 +31,13 @@ Work = Callable[[Any, Tick], object]
 
 
 class Player:
-    """Plays the chunks of one job. For a batch, a span counts through the `member_runs` of each member in turn.
+    """Plays the chunks of one job. For a batch, a span counts run 0 of every member, then run 1, and so on.
 
     `shapes` are those of a chunk and of what it records. A chunk has `width` runs, of which `lanes` play side by side.
     """
 
-    def __init__(self, job: Job, width: int, member_runs: int | None) -> None:
-        self.job, self.width, self.member_runs, self.pace = job, width, member_runs, 1
+    def __init__(self, job: Job, width: int) -> None:
+        self.job, self.width, self.pace = job, width, 1
         self.placed: dict[Any, Job] = {}
         self.on_cpu, self.lanes = backend.device_bytes() is None, widths.lanes(chunks.load(job), width)
         room = max(SEGMENT_EPISODES, min(SEGMENT_RECORDS // width, widths.KERNEL_RECORDS // self.lanes))
@@ -91,7 +91,7 @@ class Player:
 
     def _numbers(self, span: range) -> tuple[np.ndarray, np.ndarray]:
         # The last chunk is padded with repeats, which are dropped.
-        member, run = np.divmod(span.start + np.arange(self.width) % len(span), self.member_runs or span.stop)
+        run, member = np.divmod(span.start + np.arange(self.width) % len(span), self.job.members)
         return run.astype(np.uint32), member.astype(np.int32)
 
 

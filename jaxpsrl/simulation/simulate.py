@@ -121,7 +121,7 @@ class Request:
     def player(self, width: int, job: Job | None = None) -> runner.Player:
         job = job or self.job()
         self._require_room(chunks.load(job), width)
-        return runner.Player(job, width, self.runs if self.batch else None)
+        return runner.Player(job, width)
 
     def _require_room(self, load: widths.Load, width: int) -> None:
         at_once = min(runner.worker_count(), -(-self.members * self.runs // width))

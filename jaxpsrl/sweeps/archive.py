@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxpsrl.simulation.runner import spans
 from jaxpsrl.sweeps import manifest as manifests
 from jaxpsrl.sweeps import specification
 from jaxpsrl.sweeps.manifest import Cell, Manifest, RunSet
@@ -30,7 +29,7 @@ class Archive:
         listed = manifests.releases(self.manifest)
         # The manifest also lists a release that played nothing. A checkpoint tells which one played its snapshot.
         for release in listed if len(listed) > 1 else ():
-            stores = (Store(self.folder, run_set["folder"], release) for run_set in self.manifest["series"])
+            stores = (Store(self.folder, run_set, release) for run_set in self.manifest["series"])
             if all(store.has_checkpoint(name) for store in stores for name in store.every_name()):
                 return [release]
         return listed
@@ -43,12 +42,15 @@ class Archive:
     def snapshots(self) -> dict[Cell, list[FileName]]:
         """Those of each cell's current run set."""
         current = manifests.current_run_sets(self.manifest)
-        return {cell: Store(self.folder, run_set["folder"]).every_name() for cell, run_set in current.items()}
+        return {cell: Store(self.folder, run_set).every_name() for cell, run_set in current.items()}
 
     def extent(self) -> tuple[int, int]:
         """The most runs and the most episodes that any cell has."""
-        names = [name for names in self.snapshots.values() for name in names]
-        return max((name.stop for name in names), default=0), max((name.done for name in names), default=0)
+        runs = episodes = 0
+        for cell, run_set in manifests.current_run_sets(self.manifest).items():
+            for name in self.snapshots[cell]:
+                runs, episodes = max(runs, -(-name.stop // manifests.members(run_set))), max(episodes, name.done)
+        return runs, episodes
 
     def holds(self, asked: Manifest, served: dict[Cell, RunSet]) -> bool:
         """Whether these run sets have all that is asked, so that there is nothing to play."""
@@ -61,8 +63,8 @@ class Archive:
         for cell in manifests.cells(asked):
             if cell not in served:
                 return False
-            store = Store(self.folder, served[cell]["folder"])
-            if not all(store.holds(span, wanted) for span in spans(asked["runs"], served[cell]["width"])):
+            store = Store(self.folder, served[cell])
+            if not all(store.holds(span, wanted) for span in manifests.chunk_spans(served[cell], asked["runs"])):
                 return False
         return True
 

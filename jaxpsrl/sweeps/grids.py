@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxpsrl.agents import Agent
+from jaxpsrl.analysis.batches import HAS_MDP
 from jaxpsrl.models import MDP
 from jaxpsrl.priors import Prior
 from jaxpsrl.sweeps.names import call
 
 Setting = dict[str, float | str]
 
-RESERVED = ("agent", "problem", "run", "episode", "regret", "reward", "realised_regret", "imagined", "learning_time")
+DIMENSIONS = ("agent", "problem", "mdp", "run", "episode")
+RESERVED = (*DIMENSIONS, HAS_MDP, "regret", "reward", "realised_regret", "imagined", "learning_time")
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def entries(kind: str, named: Mapping[str, Any]) -> dict[str, Entry]:
 
 def _checked_axis(name: str, axis: Any) -> list[float | str]:
     if name in RESERVED:
-        raise ValueError(f"A grid's parameter cannot be called {name!r}: the result has that name already.")
+        raise ValueError(f"A grid's parameter cannot be called {name!r}: results use that name. Rename it.")
     array = np.asarray(axis)
     if array.ndim != 1 or not array.size or array.dtype.kind not in "biufU" or (array != array).any():
         raise ValueError(f"A grid's {name} must be a list of numbers or of strings, not {axis!r:.60}.")

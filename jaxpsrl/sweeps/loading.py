@@ -12,8 +12,8 @@ import numpy as np
 import xarray as xr
 
 from jaxpsrl import _checks, _machine
-from jaxpsrl.simulation.results import attributes, censored
-from jaxpsrl.simulation.runner import spans
+from jaxpsrl.analysis.batches import HAS_MDP
+from jaxpsrl.simulation.results import attributes, by_member, censored
 from jaxpsrl.sweeps import manifest as manifests
 from jaxpsrl.sweeps import releases
 from jaxpsrl.sweeps.archive import Archive
@@ -83,7 +83,11 @@ def read(archive: Archive, flat: bool, record: list[int] | None = None, runs: in
 
 def require_room(manifest: Manifest, flat: bool) -> None:
     what = f"A result with {_cells(manifest, flat):,} cells of {manifest['runs']:,} runs"
-    _checks.fits_in_memory(what, _bytes(manifest, flat), REMEDY)
+    remedy = REMEDY
+    if mdps := _largest_batch(manifest):
+        what += f" on {mdps:,} MDPs"
+        remedy += " Every problem takes the room of the largest batch, so give that a sweep of its own."
+    _checks.fits_in_memory(what, _bytes(manifest, flat), remedy)
 
 
 def dataset(archive: Archive, flat: bool, episodes: list[int] | None = None) -> xr.Dataset:
@@ -93,7 +97,8 @@ def dataset(archive: Archive, flat: bool, episodes: list[int] | None = None) -> 
     record = np.array(manifest["record"])
     runs = manifest["runs"]
     agents, problems = _layout(manifest, flat)
-    cells = agents.size, problems.size, runs
+    mdps = _largest_batch(manifest)
+    cells = agents.size, problems.size, (mdps or 1) * runs
     arrays = {name: np.full((*cells, len(record)), np.nan) for name in ["regret", "reward", *manifest["keep"]]}
     if manifest["threshold"] is not None:
         arrays["learning_time"] = np.full(cells, np.nan)
@@ -102,22 +107,32 @@ def dataset(archive: Archive, flat: bool, episodes: list[int] | None = None) -> 
         if not (rows.size and columns.size):
             continue
         first, *repeats = itertools.product(rows, columns)
-        _fill({name: x[first] for name, x in arrays.items()}, archive, run_set, record)
+        members = manifests.members(run_set)
+        own = {name: x[first][: members * runs] for name, x in arrays.items()}
+        _fill(own, archive, run_set, runs, record)
+        for x in own.values():
+            x[:] = by_member(x, members).reshape(x.shape)
         for x, repeat in itertools.product(arrays.values(), repeats):
             x[repeat] = x[first]
 
-    dims = (*agents.dims, *problems.dims, "run", "episode")
-    shape = (*agents.shape, *problems.shape)
-    variables = {name: (dims[: len(shape) + x.ndim - 2], x.reshape(*shape, *x.shape[2:])) for name, x in arrays.items()}
-    coords: dict[Any, Any] = {**agents.coords, **problems.coords, "run": np.arange(runs), "episode": record}
+    counted = {"mdp": mdps, "run": runs} if mdps else {"run": runs}
+    dims = (*agents.dims, *problems.dims, *counted, "episode")
+    shape = (*agents.shape, *problems.shape, *counted.values())
+    variables = {name: (dims[: len(shape) + x.ndim - 3], x.reshape(*shape, *x.shape[3:])) for name, x in arrays.items()}
+    coords: dict[Any, Any] = {**agents.coords, **problems.coords}
+    coords |= {dim: np.arange(size) for dim, size in counted.items()} | {"episode": record}
+    sizes = {label: manifests.members(entry) for label, entry in manifest["problems"].items()}
+    if min(sizes.values()) < mdps:  # padding must be told from what is not there yet
+        has_mdp = np.array([np.arange(mdps) < sizes.get(label, 0) for label in problems.values.flat])
+        coords[HAS_MDP] = (*problems.dims, "mdp"), has_mdp.reshape(*problems.shape, mdps)
     coords |= {f"{labels.dims[0]}_label": labels for labels in (agents, problems) if labels.ndim > 1}
     result = xr.Dataset(variables, coords, attributes(manifest["seed"], manifest["threshold"], manifest["stop"]))
     return result.transpose("agent", "problem", ...)
 
 
-def _fill(arrays: dict[str, np.ndarray], archive: Archive, run_set: RunSet, record: np.ndarray) -> None:
+def _fill(arrays: dict[str, np.ndarray], archive: Archive, run_set: RunSet, runs: int, record: np.ndarray) -> None:
     """Each run from its fullest snapshot, written last. Others fill its gaps if the same software played them."""
-    store = Store(archive.folder, run_set["folder"])
+    store = Store(archive.folder, run_set)
     recorded = np.array(archive.manifest["record"])
     may_differ = len(archive.manifest["software"]) > 1
 
@@ -126,20 +141,20 @@ def _fill(arrays: dict[str, np.ndarray], archive: Archive, run_set: RunSet, reco
         held = recorded[snapshot.holds(recorded)]
         return held.max(initial=0), len(held), snapshot.name.stop
 
-    for span in spans(len(arrays["regret"]), run_set["width"]):
+    for span in manifests.chunk_spans(run_set, runs):
         for snapshot in sorted(store.read(span.start), key=fullness, reverse=True)[::-1]:
             stored = snapshot.arrays()
             held = snapshot.holds(record)
-            runs = slice(span.start, min(snapshot.name.stop, span.stop))
+            place = slice(span.start, min(snapshot.name.stop, span.stop))
             rows = np.searchsorted(stored["episode"], record[held])
-            count = runs.stop - runs.start
+            count = place.stop - place.start
             for name, array in arrays.items():
                 if may_differ:
-                    array[runs] = np.nan
+                    array[place] = np.nan
                 if name != "learning_time":
-                    array[runs, slice(None) if held.all() else held] = stored[name][rows, :count].T
+                    array[place, slice(None) if held.all() else held] = stored[name][rows, :count].T
                 elif snapshot.name.done >= record[-1]:  # before that, only the quick learners are known
-                    array[runs] = censored(stored[name][:count], record[-1])
+                    array[place] = censored(stored[name][:count], record[-1])
 
 
 def _checked_record(record: Iterable[int], recorded: list[int]) -> list[int]:
@@ -152,7 +167,13 @@ def _checked_record(record: Iterable[int], recorded: list[int]) -> list[int]:
 
 
 def _bytes(manifest: Manifest, flat: bool) -> int:
-    return 8 * _cells(manifest, flat) * manifest["runs"] * len(manifest["record"]) * (2 + len(manifest["keep"]))
+    runs = manifest["runs"] * (_largest_batch(manifest) or 1)
+    return 8 * _cells(manifest, flat) * runs * len(manifest["record"]) * (2 + len(manifest["keep"]))
+
+
+def _largest_batch(manifest: Manifest) -> int:
+    """The size of the dimension `mdp`, or 0 if no problem is a batch."""
+    return max(entry.get("members", 0) for entry in manifest["problems"].values())
 
 
 def _cells(manifest: Manifest, flat: bool) -> int:
@@ -178,4 +199,6 @@ def _labels(kind: str, entries: dict[str, Any], flat: bool) -> xr.DataArray:
     labels = np.full([len(values) for values in axes.values()], "", np.array(list(entries)).dtype)
     for label, place in places.items():
         labels[tuple(values.index(place[dim]) if dim in place else slice(None) for dim, values in axes.items())] = label
-    return xr.DataArray(labels, axes, list(axes))
+    grid = xr.DataArray(labels, axes, list(axes))
+    # A stored grid may have a parameter of this name, which must not be pooled as a batch is.
+    return grid.rename(mdp=f"{kind}_mdp") if "mdp" in axes else grid

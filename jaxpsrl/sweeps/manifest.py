@@ -5,12 +5,13 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from filelock import FileLock
 
+from jaxpsrl.simulation.runner import spans
 from jaxpsrl.simulation.simulate import EVERY_EPISODE_UNTIL, default_record
 from jaxpsrl.sweeps import files
 from jaxpsrl.sweeps.specification import Json, common_fields, difference, digest
@@ -36,6 +37,7 @@ class RunSet(TypedDict):
     episodes: int
     trace: str  # this and the next are missing from the folders of releases up to 0.3.0
     traced_with: dict[str, str | bool]
+    members: NotRequired[int]  # only for a batch
 
 
 def read(folder: Path) -> Manifest | None:
@@ -156,6 +158,16 @@ def new_run_set(
         trace=trace,
         traced_with=traced_with,
     )
+
+
+def members(entry: RunSet | dict[str, Any]) -> int:
+    """The MDPs that each run is played on, for a run set or a problem."""
+    return entry.get("members", 1)
+
+
+def chunk_spans(run_set: RunSet, runs: int) -> Iterable[range]:
+    """The chunks that hold so many runs. A batch's count through run 0 of every member, then run 1, and so on."""
+    return spans(runs * members(run_set), run_set["width"])
 
 
 def cell_of(run_set: RunSet) -> Cell:

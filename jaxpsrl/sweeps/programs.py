@@ -31,12 +31,15 @@ class Program:
             return self.request.player(width, job)
 
     def width(self, machine: Machine, runs: int) -> int:
-        return machine.width(chunks.load(self._job(self.request.episodes)), runs)
+        return machine.width(chunks.load(self._job(self.request.episodes)), runs * self.request.members)
 
     def new_run_set(self, machine: Machine) -> RunSet:
         runs, episodes = self.request.runs, self.request.episodes
         width = self.width(machine, runs)
-        return manifests.new_run_set(self.cell, width, runs, episodes, self._trace(episodes), tracer())
+        run_set = manifests.new_run_set(self.cell, width, runs, episodes, self._trace(episodes), tracer())
+        if self.request.batch:
+            run_set["members"] = self.request.members
+        return run_set
 
     def can_extend(self, run_set: RunSet, machine: Machine) -> bool:
         """The stored width stands, whatever this machine would choose, unless the number of runs calls for another."""

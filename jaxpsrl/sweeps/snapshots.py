@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxpsrl.sweeps import checkpoints, files
+from jaxpsrl.sweeps.manifest import RunSet
 
 NAME = re.compile(r"runs(\d+)-(\d+)_episode(\d+)_([0-9a-f]{8})\.npz")
 
@@ -58,9 +59,11 @@ class Snapshot:
 class Store:
     """The snapshots of one run set."""
 
-    def __init__(self, folder: Path, run_set_folder: str, release: str | None = None) -> None:
-        self.results = folder / "results" / run_set_folder
-        self.checkpoints = folder / "checkpoints" / (release or checkpoints.release()) / run_set_folder
+    def __init__(self, folder: Path, run_set: RunSet, release: str | None = None) -> None:
+        # A release that knows no batches then finds nothing, where it would have taken their members for runs.
+        own = Path(run_set["folder"], "batch" if "members" in run_set else "")
+        self.results = folder / "results" / own
+        self.checkpoints = folder / "checkpoints" / (release or checkpoints.release()) / own
         self.names = self._list()
 
     def read(self, first: int) -> list[Snapshot]:

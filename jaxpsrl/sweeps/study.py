@@ -69,6 +69,7 @@ def sweep(
 
     Returns:
         `regret` and `reward`, with dimensions (agent, problem, run, episode). What other shards still owe is NaN.
+        If any problem is a batch, `mdp` comes before `run`. A problem with fewer members is NaN from there on.
     """
     options: dict[str, Any] = {"record": record, "keep": keep, "threshold": threshold, "stop": stop}
     study = Study(agents, problems, episodes=episodes, runs=runs, seed=seed, **options)
@@ -104,8 +105,6 @@ class Study:
         for (a, agent), (p, problem) in itertools.product(*(group.items() for group in named.values())):
             with naming((a, p)):
                 request = Request(agent.value, problem.value, episodes, runs, seed, record, keep, threshold, stop)
-            if request.batch:
-                raise ValueError(f"{p!r} is a batch of MDPs. In a sweep, give each a name of its own, or use a grid.")
             self.requests[a, p] = request
         if others := request.keep.difference(STORABLE):
             raise ValueError(f"A sweep can keep {' and '.join(map(repr, STORABLE))}. For {min(others)!r}, simulate.")
@@ -119,6 +118,9 @@ class Study:
                 label: {"name": name, "setting": setting, "specification": stamp | describe_record(value)}
                 for label, (name, setting, value) in group.items()
             }
+        for (_, label), request in self.requests.items():
+            if request.batch:
+                self.asked["problems"][label]["members"] = request.members
 
     def run(
         self,
@@ -202,8 +204,8 @@ class Study:
         numbers = itertools.count()
         missing: dict[Cell, list[Chunk]] = {}
         for cell, run_set in chosen.items():
-            store = Store(folder, run_set["folder"])
-            spans = runner.spans(asked["runs"], run_set["width"])
+            store = Store(folder, run_set)
+            spans = manifests.chunk_spans(run_set, asked["runs"])
             mine = (span for span in spans if next(numbers) % shards == index % shards)
             if chunks := [chunk for span in mine if (chunk := Chunk.missing(store, span, wanted, record, seconds))]:
                 missing[cell] = chunks

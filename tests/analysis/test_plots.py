@@ -34,9 +34,31 @@ def test_names_stay_text():
     assert [text.get_text() for text in ax.get_legend().get_texts()] == names
 
 
-def test_a_batch_must_be_selected_from():
-    with pytest.raises(ValueError, match=r"\.sel\(mdp=0\)"):
-        jp.plot_regret(RESULT.expand_dims(mdp=2))
+def test_a_named_result_must_be_one_curve():
+    with pytest.raises(ValueError, match=r"'both' has dimensions.*\.sel"):
+        jp.plot_regret({"both": RESULT.expand_dims(agent=2)})
+
+
+def test_every_plot_pools_a_batch():
+    pay = xr.DataArray([1, 2, 6], dims="mdp")
+    batch, mean = RESULT * pay, RESULT * 3
+
+    def drawn(ax):
+        bands = [path.vertices for band in ax.collections for path in band.get_paths()]
+        parts = [*(line.get_xydata() for line in ax.lines), *bands, *(image.get_array() for image in ax.images)]
+        return np.concatenate([np.ravel(part) for part in parts])
+
+    for plot in (
+        jp.plot_regret,
+        lambda x: jp.plot_regret({"named": x}),
+        lambda x: jp.plot_curves(x.regret, "episode"),
+        lambda x: jp.plot_scaling(x.regret, "episode"),
+        lambda x: jp.plot_heatmap(x.regret.expand_dims(agent=["a", "b"]), "episode", "agent"),
+    ):
+        np.testing.assert_allclose(drawn(plot(batch)), drawn(plot(mean)))
+    by_member = jp.plot_curves(batch.regret.sel(episode=100), "mdp")
+    np.testing.assert_allclose(by_member.lines[0].get_ydata(), pay * REGRET[:, -1].mean())
+    assert len(jp.plot_curves(batch.regret.rename(mdp="member"), "episode").lines) == 3
 
 
 def texts(ax):

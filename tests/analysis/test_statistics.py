@@ -140,3 +140,32 @@ def test_csv_keeps_text_as_text_and_numbers_exact(tmp_path):
     rows = [[name, "0", repr(-1 / 3)] for name in ["'=1+1", "'@x", "'-a", names[3]]]
     assert written(values) == written(values.to_dataframe()) == [["agent", "run", "regret"], *rows]
     assert written(jp.quantile_interval(by_run([2.0]))) == [["estimate", "low", "high"], ["2.0", "-inf", "inf"]]
+
+
+def as_result(regret, dims, **more):
+    return xr.Dataset({"regret": (dims, regret), "reward": (dims, -regret), **more}, {"episode": 9})
+
+
+def test_a_batchs_interval_covers_its_mean_though_the_members_share_their_luck():
+    rng, trials, means = np.random.default_rng(0), 600, np.linspace(0, 3, 12)
+    regret = means[:, None] + rng.normal(size=(trials, 1, 40)) + rng.normal(0, 0.5, (trials, len(means), 40))
+    table = jp.summary(as_result(regret, ("trial", "mdp", "run")))
+    tolerance = 3 * np.sqrt(0.95 * 0.05 / trials)
+
+    def coverage(interval):
+        return float(((interval.low <= means.mean()) & (means.mean() <= interval.high)).mean())
+
+    assert coverage(table) == pytest.approx(0.95, abs=tolerance)
+    # Taking every run on every member as independent is too narrow, and taking the members as a sample too wide.
+    assert coverage(jp.mean_interval(by_run(regret.reshape(trials, -1).T))) < 0.95 - tolerance
+    assert coverage(jp.mean_interval(by_run(regret.mean(-1).T))) > 0.95 + tolerance
+
+
+def test_a_batchs_quartiles_are_of_single_runs_and_its_learning_times_are_means():
+    regret, times = np.array([[0.0, 1, 2], [10, 11, 12]]), np.array([[2, 4, 1], [4, 8, np.inf]])
+    result = as_result(regret, ("mdp", "run"), learning_time=(("mdp", "run"), times))
+    ((_, row),) = jp.summary(result).iterrows()
+    assert row[["mdps", "runs", "regret", "reward", "q25", "q75"]].tolist() == [2, 3, 6, -6, 1.25, 10.75]
+    assert row[["learning_time", "censored"]].tolist() == [6, 1]
+    assert jp.learning_time(result).estimate == 6
+    assert jp.summary(result.isel(mdp=1)).regret.tolist() == [11]
