@@ -23,9 +23,12 @@ def censored(time: np.ndarray, last: int) -> np.ndarray:
     return np.where((time > 0) & (time <= last), time, np.inf)
 
 
-def by_member(x: np.ndarray, members: int) -> np.ndarray:
-    """A view with a leading axis of runs, in the order that they are played, as the two axes (mdp, run)."""
-    return x.reshape(len(x) // members, members, *x.shape[1:]).swapaxes(0, 1)
+def run_and_member(numbers: np.ndarray, members: int, member_runs: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """What a span counts: the `member_runs` of each member in turn, since runs that stop alike had best play together.
+
+    With None, it counts run 0 of every member, then run 1, and so on, so that a sweep can add runs at the end.
+    """
+    return np.divmod(numbers, member_runs)[::-1] if member_runs else np.divmod(numbers, members)
 
 
 def attributes(seed: int, threshold: float | None, stop: bool) -> dict[str, Any]:
@@ -39,10 +42,10 @@ class Results:
 
     Args:
         shapes: those of a chunk and of what it records.
-        runs: how many each member of a batch has.
+        runs: how many each member of a batch has, as in `run_and_member`.
     """
 
-    def __init__(self, job: Job, shapes: tuple[Run, Any], span: range, runs: int, record: np.ndarray) -> None:
+    def __init__(self, job: Job, shapes: tuple[Run, Any], span: range, runs: int | None, record: np.ndarray) -> None:
         self.job, self.span, self.runs, self.record = job, span, runs, record
         (chunk, recorded), total = shapes, len(span)
         recorded = {name: x for name, x in recorded.items() if name != "contradicted"}
@@ -84,11 +87,11 @@ class Results:
                 np.moveaxis(x[..., self._columns(runs)], -1, 1)[stopped] = np.nan if x.dtype.kind == "f" else -1
 
     def dataset(self, batch: bool, attrs: dict[str, Any]) -> xr.Dataset:
-        dims, shape = ("mdp", "run")[not batch :], (len(self.span) // self.runs, self.runs)[not batch :]
+        dims, shape = ("mdp", "run")[not batch :], (self.job.members, len(self.span) // self.job.members)[not batch :]
 
         def runs_first(x: np.ndarray) -> np.ndarray:
             x = np.broadcast_to(x, (*x.shape[:-1], len(self.span))) if x.shape[-1] < len(self.span) else x
-            return by_member(np.moveaxis(x, -1, 0), self.job.members).reshape(*shape, *x.shape[:-1])
+            return np.moveaxis(x, -1, 0).reshape(*shape, *x.shape[:-1])
 
         variables = {
             name: ((*dims, "episode", "step")[: len(dims) + x.ndim - 1], runs_first(x))
@@ -123,7 +126,7 @@ class Results:
             raise ValueError(RULED_OUT)
         if not np.isfinite(regret[-1]).all():
             episode, column = np.argwhere(~np.isfinite(regret))[0]
-            run = runs[column] // self.job.members
+            run, _ = run_and_member(runs.start + column, self.job.members, self.runs)
             raise ValueError(
                 f"The result of {self.job.culprit.name} is invalid in episode {episodes[episode] + 1} of run "
                 f"{run}. It must hold actions from 0 to A - 1, or probabilities that sum to 1, and "

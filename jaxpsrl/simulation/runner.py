@@ -17,7 +17,7 @@ from jaxpsrl._compiler import backend, widths
 from jaxpsrl.simulation import chunks
 from jaxpsrl.simulation.job import Job
 from jaxpsrl.simulation.loop import Run
-from jaxpsrl.simulation.results import Results
+from jaxpsrl.simulation.results import Results, run_and_member
 
 SEGMENT_SECONDS = 0.1
 SEGMENT_EPISODES, SEGMENT_RECORDS = 256, 2**16
@@ -31,13 +31,13 @@ Work = Callable[[Any, Tick], object]
 
 
 class Player:
-    """Plays the chunks of one job. For a batch, a span counts run 0 of every member, then run 1, and so on.
+    """Plays the chunks of one job. For a batch, `run_and_member` says what a span counts.
 
     `shapes` are those of a chunk and of what it records. A chunk has `width` runs, of which `lanes` play side by side.
     """
 
-    def __init__(self, job: Job, width: int) -> None:
-        self.job, self.width, self.pace = job, width, 1
+    def __init__(self, job: Job, width: int, member_runs: int | None) -> None:
+        self.job, self.width, self.member_runs, self.pace = job, width, member_runs, 1
         self.placed: dict[Any, Job] = {}
         self.on_cpu, self.lanes = backend.device_bytes() is None, widths.lanes(chunks.load(job), width)
         room = max(SEGMENT_EPISODES, min(SEGMENT_RECORDS // width, widths.KERNEL_RECORDS // self.lanes))
@@ -91,7 +91,7 @@ class Player:
 
     def _numbers(self, span: range) -> tuple[np.ndarray, np.ndarray]:
         # The last chunk is padded with repeats, which are dropped.
-        run, member = np.divmod(span.start + np.arange(self.width) % len(span), self.job.members)
+        run, member = run_and_member(span.start + np.arange(self.width) % len(span), self.job.members, self.member_runs)
         return run.astype(np.uint32), member.astype(np.int32)
 
 

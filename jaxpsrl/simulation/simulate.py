@@ -103,7 +103,7 @@ class Request:
     def run(self, progress: bool | None) -> xr.Dataset:
         job, total = self.job(), self.members * self.runs
         load = chunks.load(job)
-        player = self.player(widths.widest(load, widths.chunk_width(load, total)), job)
+        player = self.player(widths.widest(load, widths.chunk_width(load, total)), job, self.runs)
         results = Results(job, player.shapes, range(total), self.runs, self.record)
         with runner.progress_bar(total * int(self.record[-1]), progress) as bar:
             runner.run_all((functools.partial(player.play, span, results) for span in player.even_spans(total)), bar)
@@ -118,10 +118,10 @@ class Request:
         )
         return job.replace(threshold=None if self.threshold is None else jnp.float32(self.threshold), stop=self.stop)
 
-    def player(self, width: int, job: Job | None = None) -> runner.Player:
+    def player(self, width: int, job: Job | None = None, member_runs: int | None = None) -> runner.Player:
         job = job or self.job()
         self._require_room(chunks.load(job), width)
-        return runner.Player(job, width)
+        return runner.Player(job, width, member_runs)
 
     def _require_room(self, load: widths.Load, width: int) -> None:
         at_once = min(runner.worker_count(), -(-self.members * self.runs // width))

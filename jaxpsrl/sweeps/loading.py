@@ -13,7 +13,7 @@ import xarray as xr
 
 from jaxpsrl import _checks, _machine
 from jaxpsrl.analysis.batches import HAS_MDP
-from jaxpsrl.simulation.results import attributes, by_member, censored
+from jaxpsrl.simulation.results import attributes, censored
 from jaxpsrl.sweeps import manifest as manifests
 from jaxpsrl.sweeps import releases
 from jaxpsrl.sweeps.archive import Archive
@@ -110,8 +110,8 @@ def dataset(archive: Archive, flat: bool, episodes: list[int] | None = None) -> 
         members = manifests.members(run_set)
         own = {name: x[first][: members * runs] for name, x in arrays.items()}
         _fill(own, archive, run_set, runs, record)
-        for x in own.values():
-            x[:] = by_member(x, members).reshape(x.shape)
+        for x in own.values():  # stored run by run, and wanted member by member
+            x[:] = x.reshape(runs, members, -1).swapaxes(0, 1).reshape(x.shape)
         for x, repeat in itertools.product(arrays.values(), repeats):
             x[repeat] = x[first]
 

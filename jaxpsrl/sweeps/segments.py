@@ -35,7 +35,7 @@ class Segment:
             continued = self.before.name
             earlier = dict(self.before.arrays())
             record = np.append(earlier["episode"], record[record > continued.done])
-        results = Results(player.job, player.shapes, self.span, self.span.stop, record)
+        results = Results(player.job, player.shapes, self.span, None, record)
         for name in earlier.keys() & results.series.keys():
             results.series[name][: len(earlier[name])] = earlier[name]
 
