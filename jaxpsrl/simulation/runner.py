@@ -17,7 +17,7 @@ from jaxpsrl._compiler import backend, widths
 from jaxpsrl.simulation import chunks
 from jaxpsrl.simulation.job import Job
 from jaxpsrl.simulation.loop import Run
-from jaxpsrl.simulation.results import Results
+from jaxpsrl.simulation.results import Results, run_and_member
 
 SEGMENT_SECONDS = 0.1
 SEGMENT_EPISODES, SEGMENT_RECORDS = 256, 2**16
@@ -31,7 +31,7 @@ Work = Callable[[Any, Tick], object]
 
 
 class Player:
-    """Plays the chunks of one job. For a batch, a span counts through the `member_runs` of each member in turn.
+    """Plays the chunks of one job. For a batch, `run_and_member` says what a span counts.
 
     `shapes` are those of a chunk and of what it records. A chunk has `width` runs, of which `lanes` play side by side.
     """
@@ -92,7 +92,7 @@ class Player:
 
     def _numbers(self, span: range) -> tuple[np.ndarray, np.ndarray]:
         # The last chunk is padded with repeats, which are dropped.
-        member, run = np.divmod(span.start + np.arange(self.width) % len(span), self.member_runs or span.stop)
+        run, member = run_and_member(span.start + np.arange(self.width) % len(span), self.job.members, self.member_runs)
         return run.astype(np.uint32), member.astype(np.int32)
 
 
