@@ -6,6 +6,8 @@ import numpy as np
 import scipy
 import xarray as xr
 
+from jaxpsrl.analysis.batches import pooled
+
 
 def mean_interval(values: xr.DataArray, level: float = 0.95) -> xr.Dataset:
     """The mean over the dimension `run`, with a confidence interval for each remaining entry.
@@ -69,6 +71,7 @@ def paired_difference(first: xr.DataArray, second: xr.DataArray, level: float = 
     """The `mean_interval` of `first - second`, run by run.
 
     With one seed, run i of every agent faces the same MDP and noise, so much of the variance cancels.
+    A batch is pooled.
 
     Example:
         jp.paired_difference(result.regret.sel(agent="psrl"), result.regret.sel(agent="ucrl2"))
@@ -76,7 +79,7 @@ def paired_difference(first: xr.DataArray, second: xr.DataArray, level: float = 
     for values in first, second:
         require_runs(values)
     try:
-        first, second = xr.align(first, second, join="exact")
+        first, second = xr.align(pooled(first), pooled(second), join="exact")
     except ValueError:
         sizes = " and ".join(str(dict(values.sizes)) for values in (first, second))
         raise ValueError(f"A paired difference needs the same runs and episodes on both sides, not {sizes}.") from None

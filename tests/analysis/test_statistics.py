@@ -161,6 +161,13 @@ def test_a_batchs_interval_covers_its_mean_though_the_members_share_their_luck()
     assert coverage(jp.mean_interval(by_run(regret.mean(-1).T))) > 0.95 + tolerance
 
 
+def test_a_paired_difference_pools_each_batch():
+    luck = by_run([0.0, 5, 9])
+    first, second = (luck + xr.DataArray(means, dims="mdp") for means in ([1, 2, 6], [0, 2]))
+    difference = jp.paired_difference(first, second)
+    assert (difference.estimate.item(), difference.stderr.item()) == (2, 0)
+
+
 def test_a_batchs_quartiles_are_of_single_runs_and_its_learning_times_are_means():
     regret, times = np.array([[0.0, 1, 2], [10, 11, 12]]), np.array([[2, 4, 1], [4, 8, np.inf]])
     result = as_result(regret, ("mdp", "run"), learning_time=(("mdp", "run"), times))
