@@ -47,7 +47,7 @@ def _holds_probabilities(name: str, array: Any, sizes: Sizes) -> bool:
     if _checks.is_traced(array):
         return False
     if not np.isin(array, np.arange(sizes.actions)).all():
-        return sizes.actions == 1 or (array != np.rint(array)).any()
+        return sizes.actions == 1 or bool((array != np.rint(array)).any())
     if (array.sum(-1) == 1).all():
         raise ValueError(
             f"{name} has shape {array.shape}, which could be (H, S) actions or (S, A) probabilities. Pass (H, S, A) "
