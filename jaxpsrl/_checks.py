@@ -18,6 +18,7 @@ MOST_OFFSET = 1e4  # in reward scales; float32 then resolves about a thousandth 
 LEAST_GAP = 1e-4  # in reward scales
 SMALLEST = 1e-30  # log(U) divided by it still fits float32
 LARGEST = 1e15  # its square, summed over 10^8 visits, still fits float32
+LARGE_ARRAY, CHECKING_BYTES = 2**24, 16  # entries, and the bytes that each takes in its copies
 
 
 def integer(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
@@ -40,6 +41,9 @@ def real_array(name: str, value: Any) -> Any:
     parts = jax.tree.leaves(value)
     if is_traced(parts):
         return jnp.asarray(value, jnp.float32)
+    if isinstance(value, np.ndarray) and value.size > LARGE_ARRAY:
+        remedy = "If it is mostly zeros, pass SciPy's sparse matrices, or use jp.from_successors."
+        fits_in_memory(f"Checking {name}, of shape {value.shape},", CHECKING_BYTES * value.size, remedy)
     if any(isinstance(part, np.ma.MaskedArray) and part.mask.any() for part in parts):
         raise ValueError(f"{name} has masked entries, which have no meaning here. Give every entry a value.")
     try:

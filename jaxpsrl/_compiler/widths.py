@@ -15,7 +15,7 @@ from jaxpsrl._compiler.values import LANES
 from jaxpsrl._compiler.walk import FITS_KERNEL, RULES
 
 FEW_RUNS = 16
-LONG_ROW = 44  # from here on, one run vectorises as well by itself
+LONG_TRANSITIONS = 44  # from here on, one run vectorises as well by itself
 CACHE_FLOATS = 2**17
 KERNEL_RECORDS = 30_000  # writing to a longer array would count as a large pass: see `scopes.LARGE_BYTES`
 MOST_FLOATS = 2**31 - 1  # tables are indexed by 32-bit integers
@@ -163,7 +163,7 @@ def _fits_kernel(op: Op) -> bool:
 
 def _cpu_width(load: Load) -> int:
     sizes = load.sizes
-    if load.sorts or load.row >= LONG_ROW or LANES * load.largest > 2**25:
+    if load.sorts or load.row >= LONG_TRANSITIONS or LANES * load.largest > 2**25:
         return 1
     hot = math.prod(sizes.pairs) * load.row + sizes.horizon * sizes.states
     # Wide chunks would leave cores idle in a sweep, so only the tiniest models get them.

@@ -51,8 +51,8 @@ def _optima(prior: Mixture) -> np.ndarray:
     values = np.broadcast_to(np.float64(prior.terminal_rewards), mdps.initial.shape)
     allowed = np.broadcast_to(prior.allowed, (sizes.horizon, sizes.states, sizes.actions))
     for stage in reversed(range(sizes.horizon)):
-        paid, moves = r[:, stage] if r.ndim == 4 else r, p[:, stage] if p.ndim == 5 else p
-        q = paid + prior.discount * np.einsum("msaj,mj->msa", moves, values)
+        now = np.s_[:, stage] if sizes.stage_dependent else np.s_[:]
+        q = r[now] + prior.discount * np.einsum("msaj,mj->msa", p[now], values)
         values = np.where(allowed[stage], q, -np.inf).max(-1)
     return np.average(values, 1, np.asarray(mdps.initial, np.float64))
 

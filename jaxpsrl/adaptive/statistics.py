@@ -181,18 +181,12 @@ def _posterior(prior: Any) -> Any:
 
 def _whole_tables(mdps: MDP) -> tuple[np.ndarray, np.ndarray]:
     """The probability and the mean reward of every move of a batch, both (members, *moves)."""
-    shape = (*mdps.batch_shape, *mdps.sizes.moves)
-
-    def by_stage(x: Any) -> np.ndarray:
-        x = np.asarray(x)
-        return np.broadcast_to(x if x.ndim == len(shape) else x[:, None], (*shape[:-1], x.shape[-1]))
-
-    p = by_stage(mdps.transitions).astype(float)
+    p = np.asarray(mdps.transitions, float)
     paid = np.asarray(mdps.rewards[..., None] if mdps.move_rewards is None else mdps.move_rewards, float)
     if mdps.successors is None or mdps.move_rewards is None:
-        return p, np.broadcast_to(paid, shape)
-    possible = np.nonzero(by_stage(mdps.probabilities))
-    moves, means = (*possible[:-1], by_stage(mdps.successors)[possible]), np.zeros(shape)
+        return p, np.broadcast_to(paid, p.shape)
+    possible = np.nonzero(mdps.probabilities)
+    moves, means = (*possible[:-1], np.asarray(mdps.successors)[possible]), np.zeros(p.shape)
     means[moves] = paid[possible]
     if (means[moves] != paid[possible]).any():
         raise ValueError(f"Exact planning needs one mean reward for each pair and next state. {USE_BAMCP}")

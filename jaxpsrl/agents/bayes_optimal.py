@@ -39,6 +39,10 @@ class BayesOptimal(StepAgent):
             raise ValueError(
                 "BayesOptimal needs the MDPs of a batch to have one initial distribution, or a mixture prior."
             )
+        if isinstance(problem, MDP) and problem.batch_shape and problem.setting.differs_in_batch():
+            raise ValueError(
+                "BayesOptimal needs the MDPs of a batch to share their allowed actions and terminal rewards."
+            )
         prior = task.belief(self.prior)
         if isinstance(prior, Conjugate):
             prior = prior.replace(initial=task.initial)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -113,14 +114,13 @@ class MDP(Record, Described):
                 cure = f"An MDP with {self.sizes} needs that shape; jp.make_mdp builds one from other sizes."
                 _checks.shape(f"In the MDP from {source}, {name}", array, batch + shape, cure)
 
-    def columns_to(self, pairs: tuple[Array, ...], next_states: Array) -> tuple[Array, Array]:
-        """The probability and the mean reward of each way to make these moves, both (steps, ways)."""
-        rows = pairs[1 - self.probabilities.ndim :]
-        paid = self.rewards[pairs][:, None] if self.move_rewards is None else self.move_rewards[pairs]
-        if self.successors is not None:
-            return self.probabilities[rows] * (self.successors[rows] == next_states[:, None]), paid
-        paid = paid if self.move_rewards is None else self.move_rewards[(*pairs, next_states)][:, None]
-        return self.transitions[(*rows, next_states)][:, None], paid
+    def with_moves_by_stage(self) -> Self:
+        """With an axis of stages on its transitions if its rewards have one."""
+        batch = len(self.batch_shape)
+        if self.table.ndim - batch == len(self.sizes.moves):
+            return self
+        table = jax.tree.map(lambda x: jnp.expand_dims(x, batch).repeat(self.horizon, batch), self.table)
+        return super().replace(transitions=table)
 
     def short_lists(self) -> Array | None:
         """On the host: what `successors` would be, if it is held whole but is sparse enough for lists."""

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -30,6 +31,10 @@ class Setting(Record):
     state_names: Labels | None = field(default=None, metadata=STATIC)
     action_names: Labels | None = field(default=None, metadata=STATIC)
 
+    @property
+    def is_plain(self) -> bool:
+        return self.discount == 1 and all(x is None for name, x in vars(self).items() if name != "discount")
+
     def changed(self, sizes: Sizes, **known: Any) -> Setting:
         """With a user's `allowed`, `discount` or `terminal_rewards`, checked."""
         setting = self.replace(discount=_checked_discount(known.get("discount", self.discount)))
@@ -52,6 +57,10 @@ class Setting(Record):
                     f"The prior calls {word} {number} {own[number]!r}, but the problem calls it {other[number]!r}. "
                     "Build the prior with like=mdp."
                 )
+
+    def differs_in_batch(self) -> bool:
+        """Of a batch's setting: whether some members' are not the first's."""
+        return not _checks.is_traced(self) and any((x != x[0]).any() for x in jax.tree.leaves(self))
 
     def axes(self, by_stage: bool) -> tuple[str, ...]:
         """Those of a table of pairs, for messages."""

@@ -109,14 +109,13 @@ class Mixture(Prior):
 
 def mixture(mdps: Iterable[MDP] | MDP, weights: Any = None) -> Mixture:
     """The truth is one of these MDPs, a list or a batch, with these probabilities. They are equal by default."""
-    members = as_given(as_batch(mdps))
+    members = as_given(as_batch(mdps)).with_moves_by_stage()
     (count,) = members.batch_shape
     weights = _checks.real_array("weights", np.full(count, 1 / count) if weights is None else weights)
     if weights.shape != (count,):
         raise ValueError(f"weights has shape {weights.shape}, but there are {count} MDPs.")
     weights = _checks.distributions("weights", weights, ("MDP",))
-    known = jax.tree.leaves(members.setting)
-    if not _checks.is_traced(known) and any((x != x[0]).any() for x in known):
+    if members.setting.differs_in_batch():
         raise ValueError(
             "An agent knows the allowed actions and terminal rewards, so a mixture's MDPs must share them."
         )
@@ -138,7 +137,7 @@ def _evidence(mdp: MDP, steps: Trajectory, reward_width: Array) -> tuple[Array, 
     """The log likelihood of the steps, and how many of their rewards the MDP pays without noise."""
     pairs = steps.pair_index(mdp.sizes)
     (chances, means), paid, std = (
-        mdp.columns_to(pairs, steps.next_states),
+        _ways(mdp, pairs, steps.next_states),
         steps.rewards[:, None],
         mdp.reward_std[pairs][:, None],
     )
@@ -152,3 +151,12 @@ def _evidence(mdp: MDP, steps: Trajectory, reward_width: Array) -> tuple[Array, 
     of_start = jnp.where(is_episode & (steps.stages == 0), jnp.log(mdp.initial[steps.states]), 0).sum()
     ways = jnp.log(chances) + of_rewards
     return of_start + (ways if ways.shape[1] == 1 else jax.nn.logsumexp(ways, 1)).sum(), (~noisy).sum()
+
+
+def _ways(mdp: MDP, pairs: tuple[Array, ...], next_states: Array) -> tuple[Array, Array]:
+    """The probability and the mean reward of each way to make these moves, both (steps, ways)."""
+    paid = mdp.rewards[pairs][:, None] if mdp.move_rewards is None else mdp.move_rewards[pairs]
+    if mdp.successors is not None:
+        return mdp.probabilities[pairs] * (mdp.successors[pairs] == next_states[:, None]), paid
+    paid = paid if mdp.move_rewards is None else mdp.move_rewards[(*pairs, next_states)][:, None]
+    return mdp.transitions[(*pairs, next_states)][:, None], paid

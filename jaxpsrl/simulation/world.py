@@ -33,7 +33,7 @@ class World(Record):
         probabilities: the transitions, or if there are `successors`, those of the listed next states.
         gaps: V*_h(s) - Q*_h(s, a), as (H, A, S). As rewards they give a policy's regret with no subtraction: it is
             never negative, and exactly 0 for an optimal policy. A forbidden action has none.
-        best_values: V*_0, for rewards less `shift`, and terminal rewards less `final_shift`.
+        best_values: V*_0, for rewards less `shift`, and terminal rewards less `final_shift`, as `setting` has them.
         payouts: the mean reward of each pair, or of each column of the probabilities.
         move_edges, start_edges: the probabilities, in the form to draw from.
     """
@@ -84,7 +84,7 @@ class World(Record):
             reward_std=mdp.reward_std,
             move_edges=edges(probabilities),
             start_edges=edges(initial),
-            setting=mdp.setting,
+            setting=centred.setting,
             sizes=mdp.sizes,
             bernoulli=mdp.bernoulli,
         )
@@ -98,14 +98,13 @@ class World(Record):
 
     def collected(self, steps: Trajectory) -> Array:
         """What an episode was worth."""
-        return self.setting.worth(steps.rewards, steps.stages, steps.next_states, self.sizes.horizon).sum()
+        worth = self._worth(steps, steps.rewards)
+        if self.setting.terminal_rewards is None:
+            return worth
+        return worth + self.setting.discount**self.sizes.horizon * self.final_shift
 
     def realised_regret(self, steps: Trajectory) -> Array:
-        terminal = self.setting.terminal_rewards
-        centred = self.replace(
-            setting=self.setting.replace(terminal_rewards=None if terminal is None else terminal - self.final_shift)
-        )
-        return self.best_values[steps.states[0]] - centred.collected(steps.replace(rewards=steps.rewards - self.shift))
+        return self.best_values[steps.states[0]] - self._worth(steps, steps.rewards - self.shift)
 
     def noise(self, key: Array) -> Noise:
         for_start, for_moves, for_rewards, for_actions = _draws.split(key, 4)
@@ -142,6 +141,9 @@ class World(Record):
         for_move, for_reward = at_stage((noise.moves, noise.rewards), stage)
         column = outcome(self.move_edges, self._row(pair), for_move)
         return self._pay(pair, column, for_reward), self._next_state(pair, column)
+
+    def _worth(self, steps: Trajectory, rewards: Array) -> Array:
+        return self.setting.worth(rewards, steps.stages, steps.next_states, self.sizes.horizon).sum()
 
     def _row(self, pair: tuple[Array, ...]) -> tuple[Array, ...]:
         """Rewards may change with the stage while transitions do not."""

@@ -13,7 +13,7 @@ lazy import gymnasium as gym
 
 from jaxpsrl import agents, envs, priors
 from jaxpsrl.agents import Agent
-from jaxpsrl.models import MDP, make_mdp
+from jaxpsrl.models import MDP, from_successors, make_mdp
 from jaxpsrl.priors import Prior
 from jaxpsrl.sweeps.imports import is_dotted_name
 from jaxpsrl.sweeps.names import call, require_known
@@ -105,14 +105,18 @@ class Catalogue:
 
 
 def from_file(file: Path, **settings: Any) -> MDP:
-    """An .npz file with the arrays `transitions` and `rewards`. It or the settings give make_mdp's other arguments."""
+    """An .npz file with make_mdp's arrays, or those of from_successors. It or the settings give the other arguments."""
     try:
         with open(file, "rb") as stream:
             arrays = dict(np.lib.npyio.NpzFile(stream))
     except (ValueError, zipfile.BadZipFile) as error:
         raise ValueError(f"{file} is not an .npz file of numbers, as numpy.savez writes: {error}") from None
-    require_known(f"array in {file}", arrays, list(inspect.signature(make_mdp).parameters))
-    return call(make_mdp, arrays | settings)
+    known = list(inspect.signature(make_mdp).parameters)
+    if is_sparse := "successors" in arrays:
+        known = ["successors", "probabilities", *(name for name in known if name not in ("transitions", "layout"))]
+        require_known("parameter of from_successors", settings, known)
+    require_known(f"array in {file}", arrays, known)
+    return call(from_successors if is_sparse else make_mdp, arrays | settings)
 
 
 def from_gymnasium(

@@ -15,6 +15,7 @@ import jax
 import numpy as np
 
 from jaxpsrl._record import Record
+from jaxpsrl.models import Setting
 
 LISTED_ENTRIES = 8
 RELEASE = "__release__"
@@ -34,6 +35,8 @@ def describe(value: object) -> Json:
         return value
     if isinstance(value, float):
         return value if np.isfinite(value) else {"float": repr(value)}
+    if isinstance(value, Setting) and value.is_plain:
+        return None
     if isinstance(value, Record):
         return describe_record(value)
     if isinstance(value, tuple) and hasattr(value, "_asdict"):

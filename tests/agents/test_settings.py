@@ -36,7 +36,6 @@ ON_MDPS = [
     agents.UCRL2(scale=0.02),
     agents.RLSVI(),
     agents.OptimisticQLearning(scale=0.1),
-    agents.BAMCP(simulations=100, discount=0.8),
 ]
 ON_BANDITS = [agents.PSRL(), agents.UCB1(), agents.BayesUCB(), agents.IDS(samples=16), agents.Gittins(discount=0.8)]
 
@@ -47,14 +46,22 @@ def name(agent):
 
 @pytest.mark.parametrize("agent", ON_MDPS, ids=name)
 def test_agents_learn_the_best_allowed_policy(agent):
-    mdp, episodes = crossroads(), 150 if agent.replans else 600
+    mdp, episodes = crossroads(), 600
     result = jp.simulate(agent, mdp, episodes=episodes, runs=64, keep=["trajectories", "realised_regret", "imagined"])
     assert ALLOWED[result.states, result.actions].all()
     assert (result.actions[:, -50:, 0] == 0).mean() > 0.8
     best = 0.8 + 4 / 8
-    assert agent.replans or result.imagined[:, -50:].mean() == pytest.approx(best, abs=0.15)
+    assert result.imagined[:, -50:].mean() == pytest.approx(best, abs=0.15)
     np.testing.assert_allclose((result.realised_regret + result.reward)[:, -1], episodes * best, rtol=1e-5)
     assert_mean((result.regret + result.reward)[:, -1], episodes * best, 1e-3)
+
+
+def test_the_search_finds_the_best_allowed_action():
+    mdp = crossroads()
+    knows = jp.priors.dirichlet_normal(like=mdp, known_support=True, mean=mdp.rewards, std=0)
+    result = jp.simulate(agents.BAMCP(knows, 300, discount=1), mdp, episodes=1, runs=32, keep="trajectories")
+    assert (result.actions == 0).all()
+    np.testing.assert_allclose(result.reward, 0.8 + 4 / 8, rtol=1e-6)
 
 
 def test_the_crossroads_tell_the_settings_apart():

@@ -61,7 +61,7 @@ class Belief(Record):
 
     def mean_model(self) -> tuple[Array, Table]:
         """The posterior's mean rewards, on the unit scale, and its mean transitions, for `transitions @ values`."""
-        mean = self.mean()
+        mean = self.mean().with_moves_by_stage()
         return self.task.to_unit(mean.rewards), mean.table
 
     def at(self, stage: Stage, *tables: Any) -> tuple[Any, ...]:
