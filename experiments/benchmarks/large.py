@@ -61,7 +61,7 @@ def solve(states, actions, columns, reach):
     ours, theirs = np.median(times, 1)
     return (
         f"{states:9,} x {actions} x {columns:2} {'band' if reach else 'random':7}{ours:7.2f} s, SciPy {theirs:6.2f} s: "
-        f"{np.median(times[1] / times[0]):4.1f} times. Built in {built:.1f} s, first call {first:.1f} s, {memory:.2f} GiB"
+        f"{np.median(times[1] / times[0]):4.1f} times. Built {built:.1f} s, first {first:.1f} s, {memory:.2f} GiB"
     )
 
 

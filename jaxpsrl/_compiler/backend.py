@@ -14,11 +14,11 @@ DISABLED_CPU_PASSES = (
     "cse_barrier_expander",  # drops the barriers of `settle`
     "small-while-loop-hoisting",  # cannot compile those barriers
     "dot-library-rewriter",  # hands reductions to a library that is many times slower at our shapes
-    "cpu-parallel-task-assigner",  # splits each kernel over the cores, which already have runs of their own
     "tree_reduction_rewriter",  # stores a sum's terms
 )
+SPLITS_PASSES = "cpu-parallel-task-assigner"  # over the cores, which mostly have runs of their own
 CPU_OPTIONS = {
-    "xla_disable_hlo_passes": ",".join(DISABLED_CPU_PASSES),
+    "xla_disable_hlo_passes": ",".join([*DISABLED_CPU_PASSES, SPLITS_PASSES]),
     "xla_cpu_multi_thread_eigen": False,  # a product's rounding could depend on the number of cores
     "xla_backend_optimization_level": 1,  # higher levels unroll short loops, which then stay scalar
 }
@@ -39,8 +39,11 @@ def target(own_program: bool) -> scopes.Target:
     return "cpu" if own_program and "xla_disable_hlo_passes" in options() else "plain_cpu"
 
 
-def options() -> dict[str, Any]:
-    return {} if device_bytes() is not None else _probed()[0]
+def options(on_all_cores: bool = False) -> dict[str, Any]:
+    known = {} if device_bytes() is not None else _probed()[0]
+    if on_all_cores and "xla_disable_hlo_passes" in known:
+        return known | {"xla_disable_hlo_passes": ",".join(DISABLED_CPU_PASSES)}
+    return known
 
 
 def has_kernels() -> bool:

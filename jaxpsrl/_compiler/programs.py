@@ -13,6 +13,7 @@ from jaxpsrl._compiler.runs import for_each_run, shared
 from jaxpsrl._compiler.traced import Traced
 
 MOST_PROGRAMS = 96  # each holds a few hundred memory mappings, and Linux allows a process 65,530
+LARGE_INPUT = 2**20  # entries; from here on, a call by hand splits its passes over the cores
 
 with jax.core.eval_context():
     _UNTRACED = type(scopes.current_trace())
@@ -24,8 +25,8 @@ class Program:
     _jitted: ClassVar[dict[tuple[Program, bool], Any]] = {}
     _count: ClassVar[int] = 0
 
-    def __init__(self, function: Callable[..., Any], *static: str) -> None:
-        self.function, self.static = function, static
+    def __init__(self, function: Callable[..., Any], *static: str, on_all_cores: bool = False) -> None:
+        self.function, self.static, self.on_all_cores = function, static, on_all_cores
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.jitted()(*args, **kwargs)
@@ -40,7 +41,9 @@ class Program:
                 Program._count += 1
                 return self.function(*args, **kwargs)
 
-            known[key] = jax.jit(counted, static_argnames=self.static, compiler_options=backend.options())
+            known[key] = jax.jit(
+                counted, static_argnames=self.static, compiler_options=backend.options(self.on_all_cores)
+            )
         return known[key]
 
 
@@ -84,12 +87,13 @@ def compiled_once[**P, T](function: Callable[P, T]) -> Callable[P, T]:
         fixed = {name: kwargs.pop(name) for name in names}
         return _one_run(lambda args, kwargs: jitted(*args, **kwargs, **fixed), args, kwargs)
 
-    program = Program(for_one_run, *names)
+    program, large_program = Program(for_one_run, *names), Program(for_one_run, *names, on_all_cores=True)
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         if not is_tracing():
-            return program(*args, **kwargs)
+            is_large = any(getattr(x, "size", 0) >= LARGE_INPUT for x in jax.tree.leaves(args))
+            return (large_program if is_large else program)(*args, **kwargs)
         with _full_precision():
             return jitted(*args, **kwargs)
 

@@ -87,7 +87,7 @@ def maximise(
 
     def finish(backed_up: _BackedUp, level: Sum, number: Array) -> tuple[Sum, _Outputs]:
         level = _raised(level, backed_up.rise, setting)
-        return level, (ties.choose(backed_up.q, backed_up.best, number), backed_up.q, level.value)
+        return level, (ties.choose(backed_up.q, backed_up.best, number).astype(ties.dtype), backed_up.q, level.value)
 
     def step(carry: tuple[Array, Sum], number: Array) -> tuple[tuple[Array, Sum], _Outputs]:
         backed_up = back_up(*carry, number)

@@ -1,6 +1,7 @@
 """Picking actions. Values here have the actions on their first axis."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +26,7 @@ class Ties(Record):
         size: what has been taken off the values, if their rounding still reflects it.
         words: random bits, for a uniform choice.
         logits: the log odds of drawn rewards, which round to 0 or 1 but are never equal. They may lead with the stage.
+        dtype: that in which a policy stores the choices.
     """
 
     actions: int = field(metadata=STATIC)
@@ -32,6 +34,7 @@ class Ties(Record):
     size: Array | float = 0.0
     words: Array | None = None
     logits: Array | None = None
+    dtype: Any = field(default=jnp.int32, metadata=STATIC)
 
     @classmethod
     def of(cls, key: Array | None, actions: int, shape: tuple[int, ...] = (), logits: Array | None = None) -> Ties:

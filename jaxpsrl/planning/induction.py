@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import numpy as np
 from jax import Array
 
 from jaxpsrl import _checks
@@ -25,8 +26,14 @@ class Solution(Record):
     """An optimal `policy` (H, S), its expected total reward, `value`, and the optimal values `q` (H, S, A)."""
 
     _q: Array | MDP
-    policy: Array
+    _policy: Array
     value: Array
+
+    @property
+    def policy(self) -> Array:
+        if self._policy.dtype != jnp.int32:  # as that of a large sparse MDP is stored
+            vars(self)["_policy"] = self._policy.astype(jnp.int32)
+        return self._policy
 
     @property
     def q(self) -> Array:
@@ -58,6 +65,7 @@ def _solve(mdp: MDP, key: Array | None, *, with_q: bool) -> Solution:
     centred, horizon = Centred.of(mdp, for_policy(mdp.rewards)), mdp.horizon
     logits = None if mdp.reward_logits is None else mdp.setting.restricted(mdp.reward_logits)
     ties = Ties.of(key, mdp.actions, (mdp.states,), logits).replace(reward_range=centred.width)
+    ties = ties if with_q else ties.replace(dtype=np.min_scalar_type(-mdp.actions))
     block = FINE_BLOCK if mdp.tolerance is None else BLOCK
     # That mark leaves the last stage's transitions out of a gradient.
     is_marked = isinstance(mdp.table, Array) and mdp.setting.terminal_rewards is None

@@ -139,13 +139,18 @@ def _mean_change(transitions: Table, values: Array) -> Array:
     """P V - V. Subtracting first keeps the digits, however large the values are."""
     if not isinstance(transitions, Lists):
         return _mean_change_by_rows(transitions, values, values)
-    change = _mean_change_by_rows(transitions.probabilities, values[transitions.successors], values)
+    change = _listed_change(transitions.probabilities, transitions.successors, values)
     return change if transitions.spread is None else change + transitions.spread * (values.mean() - values[:, None])
 
 
 @by_rows
 def _mean_change_by_rows(transitions: Array, next_values: Array, values: Array) -> Array:
     return (transitions * (next_values - values[:, None, None])).sum(-1)
+
+
+@named("listed_change")
+def _listed_change(probabilities: Array, successors: Array, values: Array) -> Array:
+    return _mean_change_by_rows(probabilities, values[successors], values)
 
 
 def _in_blocks[T](

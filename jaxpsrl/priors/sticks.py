@@ -90,7 +90,7 @@ def _lists(key: Array, concentration: Array, counts: Array) -> tuple[Array, ...]
 def _with_sticks(
     key: Array, seen: Array, counts: Array, mass: Array | float, states: int, pairs: list[int]
 ) -> tuple[Array, ...]:
-    """From (columns, rows) to (*pairs, columns). Each column without a count becomes a stick, and the last must be one."""
+    """From (columns, rows) to (*pairs, columns). A column without a count becomes a stick, as the last must."""
     for_weights, for_states = _draws.split(key)
     weights, log_weights = _draws.sticks(for_weights, counts.astype(jnp.float32), mass)
     anywhere = lax.rem(_draws.bits(for_states, seen.shape), np.uint32(states)).astype(jnp.int32)

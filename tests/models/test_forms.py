@@ -139,16 +139,16 @@ def test_a_sparse_mdp_is_never_made_dense(monkeypatch):
     best = jp.solve(mdp := ring(rewards))
     assert best.value == jp.evaluate(mdp, best.policy) == best.q[0, 0].max() == 9
     assert jax.grad(lambda rewards: jp.solve(ring(rewards)).value)(rewards)[3, 0] == 9
-    with pytest.raises(ValueError, match="whole table.*GiB"):
+    with pytest.raises(ValueError, match=r"whole table.*GiB"):
         _ = mdp.transitions
     monkeypatch.setattr(_machine, "memory", lambda: 4 * induction.MOST_Q)
-    with pytest.raises(ValueError, match="A policy for 200000 states.*GiB"):
+    with pytest.raises(ValueError, match=r"A policy for 200000 states.*GiB"):
         jp.solve(ring(rewards).replace(sizes=mdp.sizes._replace(horizon=1000)))
 
 
 def test_one_wide_row_that_would_not_fit_is_refused_before_any_work():
     wide = sparse.vstack([np.full((1, 10**5), 1e-5), sparse.eye_array(10**5, format="csr")[1:]])
-    with pytest.raises(ValueError, match="the widest of which has 100,000 successors.*GiB"):
+    with pytest.raises(ValueError, match=r"the widest of which has 100,000 successors.*GiB"):
         jp.make_mdp([wide], np.zeros((10**5, 1)), 5)
 
 

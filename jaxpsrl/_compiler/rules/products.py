@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import TypeGuard
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,7 @@ from jaxpsrl._compiler.walk import call, rule, runs_of, walk
 MATRIX_STATES = 24  # from here on, outside a kernel, a table that all runs share is faster as a matrix product
 GATHER_COST = 12  # for one run, a listed next state costs as much as so many entries of a matrix
 VECTOR = 8  # floats in a vector register
+STREAMED = 2**18  # listed moves
 MOST_PRODUCTS = 2**22  # that may be held at once for a sum
 
 
@@ -31,6 +33,14 @@ def _from_lists(op: Op, weights: Value, successors: Value) -> Value:
 @rule("listed_product")
 def _listed_product(op: Op, weights: Value, successors: Value, values: Value) -> Value:
     return expect(table_of(weights, successors), values)
+
+
+@rule("listed_change")
+def _listed_change(op: Op, weights: Value, successors: Value, values: Value) -> Value | None:
+    lists = Lists(weights, successors)
+    if runs_of([lists, values]) > 1 or not is_streamed(lists):
+        return None
+    return streamed(lambda p, after, v: (p * (after - v[:, None, None])).sum(-1), lists, values, values)
 
 
 def table_of(weights: Value, successors: Value) -> Value:
@@ -94,6 +104,8 @@ def expect(table: Value, values: Value) -> Value:
         return Value.of(settle(_matmul(table.stored()[..., 0], values.stored()[:, 0]))[..., None])
     if runs_of([table, values]) == 1 and has_matrix(table):
         product = _matmul(matrix_of(table), padded(values.stored()[:, 0]))[:, None]
+    elif runs_of([table, values]) == 1 and is_streamed(table.form):
+        return streamed(lambda p, after: (p * after).sum(-1), table.form, values)
     elif isinstance(lists := table.form, Lists) and lists.successors.runs == 1:
         weights, successors = columns_of(table, lists)
         by_state = values.stored()
@@ -109,6 +121,24 @@ def expect(table: Value, values: Value) -> Value:
         values.expression.store_if(1)
         return fold("sum", by_entry(lax.mul, table, values.with_axes(table.shape, [len(order)])), len(order))
     return Value.of(settle(settle(product).reshape(*shape, product.shape[-1]))).transposed(order)
+
+
+def is_streamed(form: object) -> TypeGuard[Lists]:
+    """Whether these are lists in memory that the cache cannot hold. Each row is then best read where it lies."""
+    if not isinstance(form, Lists) or scopes.current().target == "device":
+        return False
+    return math.prod(form.weights.shape) >= STREAMED and form.successors.expression.array is not None
+
+
+def streamed(reduce: Callable[..., Array], lists: Lists, values: Value, *others: Value) -> Value:
+    """`reduce(weights, values[successors], *others)` over each row of one run's lists, in a single pass."""
+    if scopes.current().target == "kernel":
+        raise scopes.NeedsRuntime("large lists")
+    # Tied to the values, no part of the pass is moved out of a loop and stored.
+    weights, successors, v = lax.optimization_barrier([x.stored()[..., 0] for x in (*lists, values)])
+    index = lax.bitcast_convert_type(successors, jnp.uint32)  # XLA clamps it, but if unsigned only from above
+    after = lax.gather(v, index[..., None], lax.GatherDimensionNumbers((), (0,), (0,)), (1,), mode="promise_in_bounds")
+    return Value.of(settle(settle(reduce(weights, after, *(x.stored()[..., 0] for x in others)))[..., None]))
 
 
 def has_matrix(table: Value) -> bool:
