@@ -1,7 +1,18 @@
 """Bayesian reinforcement learning in finite-horizon MDPs: exact regret over thousands of runs."""
 
 from jaxpsrl._compiler import compiled
-from jaxpsrl.models import MDP, Log, Step, Trajectory, from_successors, make_mdp, stack
+from jaxpsrl.models import (
+    MDP,
+    Log,
+    NamedLog,
+    Step,
+    Trajectory,
+    from_successors,
+    from_table,
+    make_mdp,
+    policy_table,
+    stack,
+)
 from jaxpsrl.planning import Solution, evaluate, solve
 
 # isort: split
@@ -10,6 +21,7 @@ from jaxpsrl import adaptive, agents, analysis, envs, priors, random
 from jaxpsrl.adaptive import BayesSolution, bayes_optimal, gittins_index
 from jaxpsrl.analysis import (
     bounds,
+    credible_interval,
     learning_time,
     loglog_slope,
     mean_interval,
@@ -20,6 +32,7 @@ from jaxpsrl.analysis import (
     plot_regret,
     plot_scaling,
     plot_visits,
+    posterior_values,
     quantile_interval,
     summary,
     to_csv,
@@ -33,6 +46,7 @@ __all__ = [
     "MDP",
     "BayesSolution",
     "Log",
+    "NamedLog",
     "Solution",
     "Step",
     "Trajectory",
@@ -43,9 +57,11 @@ __all__ = [
     "bayes_regret",
     "bounds",
     "compiled",
+    "credible_interval",
     "envs",
     "evaluate",
     "from_successors",
+    "from_table",
     "gittins_index",
     "grid",
     "learning_time",
@@ -61,6 +77,8 @@ __all__ = [
     "plot_scaling",
     "plot_tuning",
     "plot_visits",
+    "policy_table",
+    "posterior_values",
     "priors",
     "quantile_interval",
     "random",

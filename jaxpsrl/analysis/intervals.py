@@ -1,4 +1,4 @@
-"""Means, quantiles and differences over runs, with confidence intervals."""
+"""Means, quantiles and differences over runs, with confidence intervals, and credible intervals over draws."""
 
 from typing import Any
 
@@ -84,6 +84,24 @@ def paired_difference(first: xr.DataArray, second: xr.DataArray, level: float = 
         sizes = " and ".join(str(dict(values.sizes)) for values in (first, second))
         raise ValueError(f"A paired difference needs the same runs and episodes on both sides, not {sizes}.") from None
     return mean_interval(first - second, level)
+
+
+def credible_interval(values: xr.DataArray, level: float = 0.95) -> xr.Dataset:
+    """The posterior mean over the dimension `draw`, and the interval that leaves out the same share at each end.
+
+    It says how little the posterior knows, so more draws make its limits more exact, but no closer.
+
+    Returns:
+        `estimate`, and the limits `low` and `high`.
+    """
+    if not isinstance(values, xr.DataArray) or "draw" not in values.dims:
+        raise TypeError("values must be a DataArray with a dimension 'draw', such as posterior_values(...).value.")
+    require_level(level)
+    values = values.astype(np.float64)
+    limits = values.quantile([(1 - level) / 2, (1 + level) / 2], "draw", skipna=False)
+    low, high = (limits.isel(quantile=end, drop=True) for end in (0, 1))
+    parts = {"estimate": values.mean("draw", skipna=False), "low": low, "high": high}
+    return xr.Dataset(parts, attrs={"level": level, "draws": values.sizes["draw"]})
 
 
 def require_runs(values: xr.DataArray) -> None:

@@ -3,9 +3,12 @@
 from jaxpsrl.models.batches import as_batch, stack
 from jaxpsrl.models.building import from_successors, make_mdp
 from jaxpsrl.models.lists import Lists, Table
+from jaxpsrl.models.logs import NamedLog
 from jaxpsrl.models.mdp import MDP
+from jaxpsrl.models.policies import policy_table
 from jaxpsrl.models.setting import Described, Setting, initial_distribution
 from jaxpsrl.models.sizes import Sizes, at_stage, at_stage_if_any
+from jaxpsrl.models.tables import from_table
 from jaxpsrl.models.trajectories import Log, Step, Trajectory
 
 __all__ = [
@@ -13,6 +16,7 @@ __all__ = [
     "Described",
     "Lists",
     "Log",
+    "NamedLog",
     "Setting",
     "Sizes",
     "Step",
@@ -22,7 +26,9 @@ __all__ = [
     "at_stage",
     "at_stage_if_any",
     "from_successors",
+    "from_table",
     "initial_distribution",
     "make_mdp",
+    "policy_table",
     "stack",
 ]

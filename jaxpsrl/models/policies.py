@@ -1,22 +1,48 @@
 """A user's policy, in any of its forms."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax import Array
 
 from jaxpsrl import _checks
-from jaxpsrl._axes import entry, nearest
+from jaxpsrl.models import named_policies
 from jaxpsrl.models.setting import Described
 from jaxpsrl.models.sizes import Sizes
 
 
 def checked_policy(name: str, policy: Any, model: Described) -> Array:
     """As actions (H, S) or probabilities (H, S, A). A stationary one has a single stage."""
+    read = named_policies.by_number if isinstance(policy, named_policies.NAMED) else _from_array
+    array, is_random = read(name, policy, model)
+    _require_allowed(name, array, is_random, model)
+    return jnp.asarray(array if array.ndim == 2 + is_random else array[None], jnp.float32 if is_random else jnp.int32)
+
+
+def policy_table(model: Described, policy: Any) -> pd.DataFrame:
+    """A policy in the names of an MDP or a prior. `evaluate` takes the table back.
+
+    Returns:
+        The action for each stage (row) and state (column). For a policy of probabilities, that of each action (column)
+        for each stage and state (row).
+    """
+    if not isinstance(model, Described) or getattr(model, "batch_shape", ()):
+        raise TypeError(f"policy_table takes one MDP or a prior, and then the policy, not {model!r:.60}.")
+    return named_policies.labelled(np.asarray(checked_policy("policy", policy, model)), model)
+
+
+def require_policy_shape(name: str, shape: tuple[int, ...], sizes: Sizes) -> None:
+    full = (sizes.horizon, sizes.states, sizes.actions)
+    if shape not in (full[:2], full):
+        raise ValueError(f"{name} has shape {shape}, but must be {full[:2]} actions or {full} probabilities.")
+
+
+def _from_array(name: str, policy: Any, model: Described) -> tuple[Any, bool]:
+    """The array, and whether it holds probabilities."""
     states, actions, horizon, _ = model.sizes
-    array = _by_name(name, policy, model) if isinstance(policy, Mapping) else _checks.real_array(name, policy)
+    array = _checks.real_array(name, policy)
     if array.shape not in ((states,), (states, actions), (horizon, states), (horizon, states, actions)):
         raise ValueError(
             f"{name} has shape {array.shape}, but must be {(horizon, states)} actions or {(horizon, states, actions)} "
@@ -25,19 +51,10 @@ def checked_policy(name: str, policy: Any, model: Described) -> Array:
     is_random = array.ndim == 3 or (array.shape == (states, actions) and _holds_probabilities(name, array, model.sizes))
     axes = model.setting.axes(array.ndim == 2 + is_random)
     if is_random:
-        array = _checks.distributions(name, array, axes)
-    else:
-        _checks.require(
-            name, array, lambda x: np.isin(x, np.arange(actions)), f"an action from 0 to {actions - 1}", axes[:-1]
-        )
-    _require_allowed(name, array, is_random, model)
-    return jnp.asarray(array if len(axes) == 3 else array[None], jnp.float32 if is_random else jnp.int32)
-
-
-def require_policy_shape(name: str, shape: tuple[int, ...], sizes: Sizes) -> None:
-    full = (sizes.horizon, sizes.states, sizes.actions)
-    if shape not in (full[:2], full):
-        raise ValueError(f"{name} has shape {shape}, but must be {full[:2]} actions or {full} probabilities.")
+        return _checks.distributions(name, array, axes), True
+    rule = f"an action from 0 to {actions - 1}"
+    _checks.require(name, array, lambda x: np.isin(x, np.arange(actions)), rule, axes[:-1])
+    return array, False
 
 
 def _holds_probabilities(name: str, array: Any, sizes: Sizes) -> bool:
@@ -54,23 +71,6 @@ def _holds_probabilities(name: str, array: Any, sizes: Sizes) -> bool:
             "probabilities, or (S,) actions if they are the same at every stage."
         )
     return False
-
-
-def _by_name(name: str, policy: Mapping[Any, Any], model: Described) -> np.ndarray:
-    """A state with only one allowed action may be left out."""
-    numbers = [{label: i for i, label in enumerate(labels)} for labels in (model.state_names, model.action_names)]
-    allowed = np.asarray(model.allowed).reshape(-1, model.states, model.actions).any(0)
-    chosen = np.where(allowed.sum(-1) == 1, allowed.argmax(-1), -1)
-    for pair in policy.items():
-        for word, label, known in zip(("state", "action"), pair, numbers, strict=True):
-            if label not in known:
-                raise ValueError(
-                    f"{name} has the unknown {word} {label!r}. The nearest is {nearest(label, list(known))!r}."
-                )
-        chosen[numbers[0][pair[0]]] = numbers[1][pair[1]]
-    if (chosen < 0).any():
-        raise ValueError(f"{name} has no action for {entry(model.setting.axes(False)[0], int(chosen.argmin()))}.")
-    return chosen
 
 
 def _require_allowed(name: str, array: Any, is_random: bool, model: Described) -> None:

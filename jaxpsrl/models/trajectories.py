@@ -13,6 +13,7 @@ from jax import Array
 from jaxpsrl import _checks
 from jaxpsrl._axes import place
 from jaxpsrl._record import Record
+from jaxpsrl.models.lists import are_short, lists_of_moves
 from jaxpsrl.models.setting import Setting
 from jaxpsrl.models.sizes import Sizes
 
@@ -45,6 +46,10 @@ class Trajectory(Record):
         finally:
             _played.reset(token)
 
+    def listed(self) -> contextlib.AbstractContextManager[None]:
+        """While an agent's `update` is traced on a log whose moves it has room for: see `Task.with_room`."""
+        return self.replace(rewards=None).really_played()
+
     def were_played(self, *names: str) -> bool:
         """Whether these arrays are known to come from the true MDP unchanged, and not from a log or a user's code."""
         played = _played.get()
@@ -52,7 +57,16 @@ class Trajectory(Record):
 
     def as_arrays(self) -> Trajectory:
         """With arrays of numbers in place of any lists."""
-        return Trajectory(**{name: _checks.real_array(name, value) for name, value in vars(self).items()})
+        kind = StagedLog if "stage" in vars(self) else Trajectory
+        return kind(**{name: _checks.real_array(name, value) for name, value in vars(self).items()})
+
+    def successors(self, sizes: Sizes) -> Array | None:
+        """On the host: the next states (S, A, K) that these `checked` steps reach from each pair, if they are few."""
+        if _checks.is_traced(self):
+            return None
+        moves = [np.ravel(x) for x in (self.states, self.actions, self.next_states)]
+        lists, _ = lists_of_moves((sizes.states, sizes.actions), moves, np.ones(len(moves[0])))
+        return lists if are_short(lists.shape[-1], sizes.states) else None
 
     def require_unit_rewards(self, name: str) -> None:
         """Refuse a reward below 0 or above 1, under this name."""
@@ -60,13 +74,21 @@ class Trajectory(Record):
 
     def require_allowed(self, setting: Setting, axes: tuple[str, ...] = ("step",)) -> None:
         """Refuse `checked` steps that take a forbidden action."""
+        if forbidden := self.first_forbidden(setting):
+            step, pair = forbidden
+            raise setting.forbids(f"The log{place(step, axes)} takes", pair)
+
+    def first_forbidden(self, setting: Setting) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
+        """The index of the first step that takes a forbidden action, and its index in the mask."""
         if setting.mask is None or _checks.is_traced((self, setting)):
-            return
-        stages = np.arange(self.states.shape[-1]) if self.states.ndim > 1 else self.stages
-        index = np.broadcast_arrays(stages, self.states, self.actions)[-setting.mask.ndim :]
-        if len(wrong := np.argwhere(~np.asarray(setting.mask)[tuple(index)])):
-            step = tuple(wrong[0])
-            raise setting.forbids(f"The log{place(step, axes)} takes", tuple(x[step] for x in index))
+            return None
+        mask, stages = np.asarray(setting.mask), vars(self).get("stage", np.arange(self.states.shape[-1]))
+        if type(self) is Log and mask.ndim == 3:  # a step may have been taken at any stage
+            mask = mask.any(0)
+        index = np.broadcast_arrays(stages, self.states, self.actions)[-mask.ndim :]
+        if not len(wrong := np.argwhere(~mask[tuple(index)])):
+            return None
+        return (step := tuple(wrong[0])), tuple(x[step] for x in index)
 
     def checked(self, sizes: Sizes, axes: tuple[str, ...] = ("step",)) -> Trajectory:
         """The steps as JAX arrays with these axes, if they could come from an MDP of these sizes."""
@@ -85,7 +107,8 @@ class Trajectory(Record):
         shapes = {name: value.shape for name, value in vars(steps).items()}
         if len(set(shapes.values())) > 1 or rewards.ndim != len(axes):
             raise ValueError(f"A trajectory's arrays need one entry for each step, but their shapes are {shapes}.")
-        if sizes.stage_dependent and (count := rewards.shape[axes.index("step")]) > sizes.horizon:
+        count = rewards.shape[axes.index("step")]
+        if sizes.stage_dependent and "stage" not in numbered and count > sizes.horizon:
             raise ValueError(f"Stage-dependent counts take one episode of up to {sizes.horizon} steps, not {count}.")
         return steps
 
@@ -110,5 +133,22 @@ class Log(Trajectory):
 
     def checked(self, sizes: Sizes, axes: tuple[str, ...] = ("step",)) -> Trajectory:
         if sizes.stage_dependent:
-            raise ValueError(f"Stage-dependent counts need a log of shape (episodes, {sizes.horizon}), not a flat one.")
+            raise ValueError(
+                f"Stage-dependent counts need a log of shape (episodes, {sizes.horizon}), not a flat one; or a "
+                "DataFrame with a column 'stage'."
+            )
         return super().checked(sizes, axes)
+
+
+@dataclass(frozen=True, eq=False)
+class StagedLog(Log):
+    """Steps in no order, each at its `stage`."""
+
+    stage: Array
+
+    @property
+    def stages(self) -> Array:
+        return self.stage
+
+    def checked(self, sizes: Sizes, axes: tuple[str, ...] = ("step",)) -> Trajectory:
+        return Trajectory.checked(self, sizes, axes)

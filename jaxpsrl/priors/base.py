@@ -55,6 +55,10 @@ class Prior(Record, Described, ABC):
         """The belief given an episode's first state, if that says anything about the MDP. `update` counts it too."""
         return self
 
+    def rules_out(self, steps: Trajectory) -> Array | bool:
+        """Which of these steps make a move outside its known support."""
+        return False
+
     def contradicted(self) -> Array | bool:
         """Whether it has seen steps that it gave probability 0. `simulate` then stops with an error."""
         return False

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax import Array
 
 from jaxpsrl import _checks
@@ -13,6 +14,7 @@ from jaxpsrl._axes import place
 from jaxpsrl._compiler import compiled
 from jaxpsrl._record import STATIC
 from jaxpsrl.models import MDP, Described, Setting, Sizes, Table, Trajectory
+from jaxpsrl.models.logs import steps_for
 from jaxpsrl.planning.backup import TOLERANCE
 from jaxpsrl.priors.base import RULED_OUT, Prior, across_runs
 from jaxpsrl.priors.parts import RewardModel, Rewards, TransitionModel
@@ -46,7 +48,12 @@ class Conjugate(Prior):
     def given(self, setting: Setting, successors: Array | None) -> Conjugate:
         return self.replace(setting=setting, transitions=self.transitions.with_room(successors))
 
-    def update(self, trajectory: Trajectory) -> Conjugate:
+    def rules_out(self, steps: Trajectory) -> Array | bool:
+        return self.transitions.rules_out((*steps.pair_index(self.sizes), steps.next_states))
+
+    def update(self, trajectory: Trajectory | pd.DataFrame) -> Conjugate:
+        """The posterior after a trajectory, or a DataFrame of steps by name: see docs/logs.md."""
+        trajectory = steps_for(self, trajectory)
         steps = trajectory.checked(self.sizes)
         if self.bernoulli:
             rewards = _checks.real_array("rewards", trajectory.rewards)

@@ -1,5 +1,6 @@
 """A prior over a finite family of MDPs."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,19 +8,22 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax import Array
 from jax.scipy.stats import norm
 
 from jaxpsrl import _checks
 from jaxpsrl._record import STATIC, Record
-from jaxpsrl.models import MDP, Described, Lists, Setting, Sizes, Trajectory, as_batch
+from jaxpsrl.models import MDP, Described, Lists, Log, Setting, Sizes, Trajectory, as_batch
 from jaxpsrl.models.batches import as_given
+from jaxpsrl.models.logs import steps_for
 from jaxpsrl.priors.base import RULED_OUT, Prior, across_runs
 from jaxpsrl.random._categorical import edges, outcome
 from jaxpsrl.random._draws import bits
 from jaxpsrl.random._scores import drawn, log_weights_score
 
 MATCH_TOLERANCE = 1e-6
+MOST_AT_ONCE = 2**22  # members times steps; a longer log meets one member at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +54,23 @@ class Mixture(Prior):
     def given(self, setting: Setting, successors: Array | None) -> Mixture:
         return self.replace(setting=setting)
 
-    def update(self, trajectory: Trajectory) -> Mixture:
-        steps = trajectory.checked(self.sizes)
+    def rules_out(self, steps: Trajectory) -> Array:
+        def add(possible: Array, member: tuple[MDP, Array]) -> tuple[Array, None]:
+            mdp, log_weight = member
+            chances, _ = mdp.columns_to(steps.pair_index(self.sizes), steps.next_states)
+            return possible | ((chances > 0).any(-1) & (log_weight > -jnp.inf)), None
+
+        return ~jax.lax.scan(add, jnp.zeros(len(steps.states), bool), (self.members, self.log_weights))[0]
+
+    def update(self, trajectory: Trajectory | pd.DataFrame) -> Mixture:
+        """The posterior after a trajectory, or a DataFrame of steps by name: see docs/logs.md."""
+        steps = steps_for(self, trajectory).checked(self.sizes)
         steps.require_allowed(self.setting)
-        log_likelihood, exact = jax.vmap(_evidence, (0, None, None))(self.members, steps, self.reward_width)
+        evidence_of = functools.partial(_evidence, steps=steps, reward_width=self.reward_width)
+        if len(steps.rewards) * len(self.log_weights) <= MOST_AT_ONCE:
+            log_likelihood, exact = jax.vmap(evidence_of)(self.members)
+        else:
+            log_likelihood, exact = jax.lax.map(evidence_of, self.members)
         # A point mass that matches beats any density, so only the members that matched most often survive.
         exact = jnp.where(jnp.isneginf(self.log_weights) | jnp.isneginf(log_likelihood), -1, exact)
         impossible = exact.max() < 0
@@ -149,6 +166,7 @@ def _evidence(mdp: MDP, steps: Trajectory, reward_width: Array) -> tuple[Array, 
         match = jnp.log(matches(paid, means, reward_width).astype(jnp.float32))
         of_rewards = jnp.where(noisy, norm.logpdf(paid, means, jnp.where(noisy, std, 1)), match)
     is_episode = (steps.states[1:] == steps.next_states[:-1]).all() & (len(paid) <= mdp.horizon)
+    is_episode &= not isinstance(steps, Log)
     of_start = jnp.where(is_episode & (steps.stages == 0), jnp.log(mdp.initial[steps.states]), 0).sum()
     ways = jnp.log(chances) + of_rewards
     return of_start + (ways if ways.shape[1] == 1 else jax.nn.logsumexp(ways, 1)).sum(), (~noisy).sum()

@@ -75,6 +75,13 @@ class Task(Record, Described):
         """Without the prior and the key, to keep in a state."""
         return self.replace(prior=None, key=None, _successors=None)
 
+    def with_room(self, successors: Array | None) -> Task:
+        """For an agent that also learns from moves to these next states (S, A, K), or with None, from any moves."""
+        if (own := self._successors) is None or successors is None:
+            return self.replace(_successors=None)
+        successors = jnp.broadcast_to(successors, (*own.shape[:-1], successors.shape[-1]))
+        return self.replace(_successors=jnp.concatenate([own, successors], -1))
+
     def require_bandit(self, agent: object) -> Task:
         """Refuse any other problem, in the agent's name."""
         if (self.states, self.horizon) != (1, 1):
