@@ -22,6 +22,7 @@ from jaxpsrl.planning.induction import value_of
 from jaxpsrl.planning.models import FINE_BLOCK
 from jaxpsrl.priors.base import RULED_OUT, Prior, checked_mean, checked_sample
 from jaxpsrl.simulation import runner
+from jaxpsrl.simulation.results import attributes
 from jaxpsrl.simulation.world import World
 
 DRAW_KEY = 0x64726177  # sets these draws apart from the true MDPs of a simulation with the same seed
@@ -75,8 +76,8 @@ def posterior_values(
         bar.unit = " draws"
         runner.run_all((functools.partial(work, span) for span in runner.spans(draws, width)), bar)
     coordinates = {"policy": pd.Index(list(checked), tupleize_cols=False), "draw": np.arange(draws)}
-    dims = tuple(coordinates)
-    return xr.Dataset({"value": (dims, table[0]), "regret": (dims, table[1])}, coordinates, {"seed": str(seed)})
+    variables = {"value": (tuple(coordinates), table[0]), "regret": (tuple(coordinates), table[1])}
+    return xr.Dataset(variables, coordinates, attributes(seed, threshold=None, stop=False))
 
 
 def _checked_policies(policies: Any, model: Described) -> dict[Hashable, Array]:

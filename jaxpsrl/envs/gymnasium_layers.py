@@ -49,18 +49,19 @@ def require_plays_table(owner: Any, outcomes: Iterable[Any]) -> None:
     """Play a copy at random, unless its `step` is that of a standard table, and refuse a step that P rules out."""
     if all(kind.__module__.startswith(STANDARD_TABLES) for kind in _definers(owner, "step")):
         return
-    listed = collections.defaultdict(list)
+    listed: dict[int, dict[int, list[Any]]] = collections.defaultdict(dict)
     for outcome in outcomes:
-        listed[outcome.state, outcome.action].append(outcome)
-    env, state, actions = copy.deepcopy(owner), None, 1 + max(action for _, action in listed)
+        listed[outcome.state].setdefault(outcome.action, []).append(outcome)
+    env, state, rng = copy.deepcopy(owner), None, np.random.default_rng(0)
     seed = {"seed": 0} if "seed" in inspect.signature(env.reset).parameters else {}
-    for action in np.random.default_rng(0).integers(actions, size=TRIAL_STEPS).tolist():
+    for _ in range(TRIAL_STEPS):
         if state is None:
             state, seed = env.reset(**seed), {}
             state = state[0] if isinstance(state, tuple) else state  # Gym gave no info beside it
+        offered = listed[int(state)] if isinstance(state, numbers.Integral | float) else {}
+        action = int(rng.choice(list(offered) or [0]))
         after, reward, terminated, *truncated, _ = env.step(action)
-        possible = listed[state, action] if isinstance(state, numbers.Real) else []
-        if not any(_is_outcome(x, after, reward, terminated) for x in possible):
+        if not any(_is_outcome(x, after, reward, terminated) for x in offered.get(action, [])):
             raise ValueError(
                 f"{type(owner).__name__}.step departs from its table: in state {state}, action {action} gave "
                 f"{(after, reward, terminated)}, which P does not list. To import the table as it stands, pass "

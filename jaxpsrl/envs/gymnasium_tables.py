@@ -9,7 +9,8 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxpsrl.envs import gymnasium_layers
-from jaxpsrl.models import MDP, initial_distribution, make_mdp
+from jaxpsrl.models import MDP, Setting, Sizes, from_successors, initial_distribution
+from jaxpsrl.models.forms import padded
 
 
 class Outcome(NamedTuple):
@@ -21,42 +22,59 @@ class Outcome(NamedTuple):
     terminated: bool
 
 
-def from_gymnasium(env: Any, horizon: int, initial: ArrayLike | list[float] | None = None) -> MDP:
-    """The MDP in the table `P` of an environment such as FrozenLake, CliffWalking or Taxi, or of a wrapper round one.
+def from_gymnasium(
+    env: Any,
+    horizon: int,
+    initial: ArrayLike | list[float] | None = None,
+    *,
+    discount: float = 1.0,
+    terminal_rewards: Any = None,
+) -> MDP:
+    """The sparse MDP in the table `P` of an environment such as FrozenLake or Taxi, or of a wrapper round one.
 
-    States keep their numbers. A step that terminates leads to one more state, which absorbs and pays 0, unless the
-    state that it reaches already does. Outcomes that share a next state are merged, and pay their mean reward. The
-    reward range is that of the possible outcomes. A wrapper or subclass that may depart from the table is refused.
+    States keep their numbers. An action that a state does not list is not allowed there. Each outcome pays its own
+    reward. A step that terminates leads to one more state, which absorbs and pays 0, unless the state that it reaches
+    already does. A wrapper or subclass that may depart from the table is refused.
 
     Args:
         env: has `P[state][action]`, a list of (probability, next state, reward, terminated).
         horizon: steps in an episode. It takes the place of any time limit.
         initial: the first state, or a distribution over states. By default `initial_state_distrib`, or else `isd`.
+        discount: as for `make_mdp`.
+        terminal_rewards: by the environment's states. Only an episode that has not terminated by the horizon gets one.
     """
     owner = gymnasium_layers.table_owner(env)
     table = [_listed(row, f"P[{state}]", "action") for state, row in enumerate(_listed(owner.P, "P", "state"))]
     states, actions = len(table), max(map(len, table), default=0)
     outcomes = _possible_outcomes(table)
     start = np.asarray(initial_distribution(gymnasium_layers.start(env) if initial is None else initial, states))
-    _require_every_action(outcomes, start, actions)
+    final = Setting().changed(Sizes(states, actions, horizon), terminal_rewards=terminal_rewards).terminal_rewards
+    final = np.zeros(states) if final is None else np.asarray(final)
+    _require_an_action(outcomes, start)
     gymnasium_layers.require_plays_table(owner, outcomes)
 
     lively = {x.state for x in outcomes if x.next_state != x.state or x.reward != 0}
-    absorbing = set(range(states)) - lively
-    targets = [states if x.terminated and x.next_state not in absorbing else int(x.next_state) for x in outcomes]
-    size = max(states, max(targets) + 1)
-    transitions, paid = np.zeros((2, size, actions, size))
-    for outcome, target in zip(outcomes, targets, strict=True):
-        transitions[outcome.state, outcome.action, target] += outcome.probability
-        paid[outcome.state, outcome.action, target] += outcome.probability * outcome.reward
-    ends = sorted(set(range(size)) - {x.state for x in outcomes})
-    transitions[ends, :, ends] = 1
+    absorbing = set(np.flatnonzero(final == 0).tolist()) - lively
+    outcomes = [
+        x._replace(next_state=states) if x.terminated and x.next_state not in absorbing else x for x in outcomes
+    ]
+    size = max(states, max(int(x.next_state) for x in outcomes) + 1)
+    ends = set(range(size)) - {x.state for x in outcomes}
+    outcomes += [Outcome(end, action, 1.0, end, 0.0, True) for end in ends for action in range(actions)]
 
-    possible = [x.reward for x in outcomes] + [0.0] * len(ends)
-    least, most = min(possible), max(possible)
-    # Clipping brings the entries of impossible moves into the range, and a mean that rounding took out of it.
-    rewards = np.clip(paid / np.where(transitions > 0, transitions, 1), least, most)
-    return make_mdp(transitions, rewards, horizon, np.pad(start, (0, size - states)), reward_range=(least, most))
+    state, action, p, after, reward, _ = np.array(sorted(outcomes, key=lambda x: (x.state, x.action)), float).T
+    lengths = np.bincount((state * actions + action).astype(int), minlength=size * actions)
+    successors, p, reward = (x.reshape(size, actions, -1) for x in padded(lengths, after, p, reward))
+    return from_successors(
+        successors,
+        p,
+        reward[None],
+        horizon,
+        initial=np.pad(start, (0, size - states)),
+        allowed=lengths.reshape(size, actions) > 0,
+        discount=discount,
+        terminal_rewards=np.pad(final, (0, size - states)),
+    )
 
 
 def _listed(entries: Any, place: str, kind: str) -> list[Any]:
@@ -81,6 +99,8 @@ def _possible_outcomes(table: list[list[Any]]) -> list[Outcome]:
             except TypeError, ValueError:
                 form = "a list of (probability, next state, reward, terminated)"
                 raise ValueError(f"{place} must be {form}, not {listed!r:.60}.") from None
+            if read and not any(x.probability for x in read):
+                raise ValueError(f"{place} has only outcomes of probability 0. To forbid the action, list none.")
             outcomes += [_checked(x, place, len(table)) for x in read if x.probability != 0]
     if not outcomes:
         raise ValueError("P has no outcomes. It must list those of each state and action.")
@@ -100,17 +120,14 @@ def _checked(outcome: Outcome, place: str, states: int) -> Outcome:
     return outcome._replace(next_state=None)
 
 
-def _require_every_action(outcomes: list[Outcome], start: np.ndarray, actions: int) -> None:
+def _require_an_action(outcomes: list[Outcome], start: np.ndarray) -> None:
     """A state in which every episode has ended may list none."""
-    offered = {(x.state, x.action) for x in outcomes}
-    entered = {int(x.next_state) for x in outcomes if not x.terminated}
-    for state in sorted({*np.flatnonzero(start).tolist(), *entered, *(x.state for x in outcomes)}):
-        for action in range(actions):
-            if (state, action) not in offered:
-                raise ValueError(
-                    f"In P, state {state} has no outcome for action {action}. Every state must offer all {actions} "
-                    "actions: list for this one the outcomes of another that the state has."
-                )
+    entered = {*np.flatnonzero(start).tolist(), *(int(x.next_state) for x in outcomes if not x.terminated)}
+    if stuck := entered - {x.state for x in outcomes}:
+        raise ValueError(
+            f"In P, state {min(stuck)} has no outcome for any action, but an episode can be in it. List an action for "
+            "it, or mark the steps that lead to it as terminated."
+        )
 
 
 def _is_index(value: Any, count: float) -> bool:

@@ -100,8 +100,8 @@ def _require_rows_for_next_states(rows: Rows, states: Labels) -> None:
         name = rows.names["next_state"].at(first := int(numbers.argmin()))
         raise ValueError(
             f"{rows.row(first)} leads to {name!r}, which has no row as a state, so no action is allowed in it. The "
-            f"nearest state is {nearest(name, states)!r}. If episodes end in {name!r}, add a row that stays in it, with "
-            "probability 1 and reward 0."
+            f"nearest state is {nearest(name, states)!r}. If episodes end in {name!r}, add a row that stays in it, "
+            "with probability 1 and reward 0."
         )
 
 

@@ -135,3 +135,33 @@ def test_curves_show_the_mean_of_any_array():
     plt.close(ax.figure)
     with pytest.raises(ValueError, match="dim must be"):
         jp.plot_curves(values, "episode")
+
+
+def as_typed(labels):
+    assert not any(label.get_parse_math() for label in labels)
+    return [label.get_text() for label in labels]
+
+
+def test_a_posterior_goes_by_names_and_leaves_out_forbidden_actions():
+    allowed = [[True, True, True], [True, False, True]]
+    belief = jp.priors.dirichlet_normal(["low", "$5 to $9"], ["a", "b", "$c$"], 3, mean=[0, 10, 20], allowed=allowed)
+    ax = jp.plot_posterior(belief, state="$5 to $9")
+    assert as_typed([*ax.get_legend().get_texts(), ax.xaxis.label]) == ["a", "$c$", "mean reward in state $5 to $9"]
+    assert [round(x[y.argmax()]) for x, y in (line.get_data() for line in ax.lines)] == [0, 20]
+    with pytest.raises(ValueError, match=r"no state 'lwo'\. The nearest is 'low'"):
+        jp.plot_posterior(belief, state="lwo")
+
+
+@pytest.mark.parametrize(("states", "ticks"), [(1, 2), (3, 3), (100, 20)])
+def test_visits_go_by_names_and_leave_out_forbidden_pairs(states, ticks):
+    names, allowed = [f"${i}$" for i in range(states)], np.arange(3 * states).reshape(-1, 3) != 1
+    task = jp.priors.dirichlet_normal(names, ["a", "b", "c"], 3, allowed=allowed)
+    state = SimpleNamespace(visits=np.array([allowed, 3 * allowed]), task=task)
+    ax = jp.plot_visits(xr.Dataset(attrs={"agent_state": state}))
+    if states == 1:
+        assert (as_typed(ax.get_xticklabels()), len(ax.patches)) == (["a", "c"], ticks)
+    else:
+        assert as_typed(ax.get_xticklabels()) == names[:: states // ticks]
+        assert as_typed(ax.get_yticklabels()) == ["a", "b", "c"]
+        np.testing.assert_array_equal(ax.images[1].get_array().mask, allowed.T)
+    plt.close(ax.figure)

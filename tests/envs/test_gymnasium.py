@@ -16,9 +16,9 @@ def make(name, **options):
     return gymnasium.make(max(key for key in gymnasium.registry if key.startswith(f"{name}-")), **options)
 
 
-def test_frozen_lake_merges_a_successor_that_is_listed_twice():
+def test_frozen_lake_is_sparse_and_reads_as_the_whole_table():
     mdp = jp.envs.from_gymnasium(make("FrozenLake"), horizon=100)
-    assert mdp.states == 16
+    assert mdp.successors.shape == (16, 4, 3)
     assert mdp.transitions[0, 0, np.array([0, 4])].tolist() == pytest.approx([2 / 3, 1 / 3])
 
 
@@ -70,9 +70,23 @@ def test_a_state_in_which_episodes_end_needs_no_actions(row):
     assert (mdp.states, jp.solve(mdp).value, mdp.reward_range.tolist()) == (2, 5, [0, 3])
 
 
-def test_only_possible_outcomes_set_the_range_and_merged_ones_pay_their_mean():
+def test_only_possible_outcomes_set_the_range_and_each_pays_its_own_reward():
     mdp = imported([[[(0.25, 0, 10, False), (0.75, 0, 14, False), (0, 7, -np.inf, True)]], [[(1, 1, 11, False)]]])
     assert (mdp.rewards.tolist(), mdp.reward_range.tolist()) == ([[13], [11]], [10, 14])
+    assert mdp.move_rewards[0, 0].tolist() == [10, 14]
+
+
+@pytest.mark.parametrize("row", [[[(1, 1, -5, False)]], {0: [(1, 1, -5, False)]}, [[(1, 1, -5, False)], []]])
+def test_an_action_that_a_state_does_not_list_is_not_allowed(row):
+    mdp = imported([row, [[(1, 1, -3, False)], [(1, 0, -1, False)]]])
+    assert mdp.allowed.tolist() == [[True, False], [True, True]]
+    assert (jp.solve(mdp).value, mdp.reward_range.tolist()) == (-9, [-5, -1])
+
+
+def test_only_an_episode_that_has_not_terminated_gets_a_terminal_reward():
+    table = [[[(0.5, 0, 0, False), (0.5, 1, 2, True)]], [[(1, 1, 0, True)]]]
+    mdp = imported(table, horizon=2, discount=0.5, terminal_rewards=[8, 100])
+    assert jp.solve(mdp).value == pytest.approx(0.5 * 2 + 0.25 * 0.5 * 2 + 0.25 * 0.25 * 8)
 
 
 def test_the_start_comes_from_either_attribute_or_the_argument():
@@ -90,10 +104,8 @@ def test_the_start_comes_from_either_attribute_or_the_argument():
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ([[STAY], [STAY, STAY]], "state 0 has no outcome for action 1"),
-        ({0: {0: STAY, 1: STAY}, 1: {1: STAY}}, "state 1 has no outcome for action 0"),
-        ([[STAY, []]], "state 0 has no outcome for action 1"),
-        ([[[(1, 1, 0, False)]], []], "state 1 has no outcome for action 0"),
+        ([[[(1, 1, 0, False)]], []], "state 1 has no outcome for any action"),
+        ([[STAY, [(0, 0, 0, False)]]], "state 0, action 1 has only outcomes of probability 0"),
         ([[STAY, [(1, -1, 0, False)]]], "state 0, action 1 leads to -1"),
         ([[[(1, 1, 0, False)]]], "state 0, action 0 leads to 1"),
         ([[[(1, 0.5, 0, False)]]], "leads to 0.5"),
@@ -232,7 +244,7 @@ def test_a_wrapper_that_moves_the_start_must_say_where_to():
 
 class Corridor(gymnasium.Env):
     def __init__(self, pay):
-        self.P, self.isd, self.pay = [[[(1, 1, 0, False)]], [[(1, -1, 1, True)]]], [1, 0], pay
+        self.P, self.isd, self.pay = [{1: [(1, 1, 0, False)]}, [[(1, -1, 1, True)]]], [1, 0], pay
 
     def reset(self, *, seed=None, options=None):
         self.place = 0
