@@ -62,9 +62,7 @@ show("Per cent of truths inside the 95% credible interval", jp.mean_interval(cov
 
 covered = covered.assign_coords(level=100 * covered.level)
 figure, axes = panels(1, 2, width=5.2, height=4.2)
-for (quantity, title), ax in zip(
-    {"value": "A policy's value", "gain": "Its gain on another"}.items(), axes, strict=True
-):
+for quantity, title, ax in zip(["value", "gain"], ["A policy's value", "Its gain on another"], axes, strict=True):
     jp.plot_curves(covered.sel(of=quantity, drop=True), "level", ax)
     ax.axline((0, 0), slope=1, color="black", linewidth=0.8, linestyle=":")
     ax.set(title=title, xlabel="level of the interval, per cent", ylabel="truths inside it, per cent")

@@ -1,3 +1,4 @@
+import importlib.metadata
 import runpy
 import sys
 from pathlib import Path
@@ -11,6 +12,8 @@ SCRIPTS = sorted(path.stem for path in FOLDER.glob("[!_]*.py") if path.stem != "
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_the_quick_form_prints_intervals_and_draws_its_figure(name, tmp_path, monkeypatch, capsys):
+    if name == "icu_sepsis" and not any(importlib.metadata.distributions(name="icu-sepsis")):
+        pytest.skip("its model is in the package icu-sepsis")
     monkeypatch.syspath_prepend(FOLDER)
     monkeypatch.setattr(sys, "argv", ["", "--quick", f"--figures={tmp_path}"])
     runpy.run_path(str(FOLDER / f"{name}.py"), run_name="__main__")

@@ -90,8 +90,8 @@ def plot_visits(result: xr.Dataset, ax: Axes | None = None, level: float = 0.95)
         image = ax.imshow(means, cmap="viridis", norm="log", **layout)
         if not allowed.all():
             ax.imshow(np.ma.masked_where(allowed.T, allowed.T), cmap=ListedColormap([FORBIDDEN]), **layout)
-        key = "blank: none" if allowed.all() else "blank: none; grey: not allowed"
-        ax.figure.colorbar(image, ax=ax, label=f"mean visits ({key})")
+        key = " (blank: none)" if allowed.all() else "\n(blank: none; grey: not allowed)"
+        ax.figure.colorbar(image, ax=ax, label=f"mean visits{key}")
         _drawing.label(ax, "state", "action")
         _ticks(ax, "x", setting.state_names)
         _ticks(ax, "y", setting.action_names)

@@ -63,7 +63,7 @@ def posterior_values(
     rows = np.concatenate(list(groups.values()))
 
     width = _width(sample.shapes, len(checked), draws)
-    key = jax.random.wrap_key_data(np.array(divmod(seed, 2**32), np.uint32), impl="threefry2x32")
+    key = jax.random.wrap_key_data(jnp.array(divmod(seed, 2**32), jnp.uint32), impl="threefry2x32")
     table = np.empty((2, len(checked), draws))
     placed = functools.cache(lambda device: jax.device_put((sample, stacks, key), device))
 

@@ -48,8 +48,8 @@ def from_gymnasium(
     states, actions = len(table), max(map(len, table), default=0)
     outcomes = _possible_outcomes(table)
     start = np.asarray(initial_distribution(gymnasium_layers.start(env) if initial is None else initial, states))
-    final = Setting().changed(Sizes(states, actions, horizon), terminal_rewards=terminal_rewards).terminal_rewards
-    final = np.zeros(states) if final is None else np.asarray(final)
+    given = Setting().changed(Sizes(states, actions, horizon), terminal_rewards=terminal_rewards).terminal_rewards
+    final = np.zeros(states) if given is None else np.asarray(given)
     _require_an_action(outcomes, start)
     gymnasium_layers.require_plays_table(owner, outcomes)
 

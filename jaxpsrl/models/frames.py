@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ def plain_name(name: Any) -> Hashable:
     if isinstance(name, np.generic):
         name = name.item()
     if isinstance(name, str):
-        if not (number := _PLAIN_NUMBER.fullmatch(name := name.strip())):
+        if not (number := _PLAIN_NUMBER.fullmatch(name := unicodedata.normalize("NFC", name).strip())):
             return name or None
         return float(name) if number["fraction"] else int(name.partition(".")[0])
     return int(name) if isinstance(name, float) and name.is_integer() else name
@@ -133,9 +134,10 @@ class Rows:
             elif column != optional:
                 others = [label for label in frame.columns if plain_column(label) not in wanted]
                 closest = f" The nearest that it has is {nearest(column, others)!r}." if others else ""
-                unsplit = " With one column, it may need another sep= in read_csv." if frame.shape[1] == 1 else ""
+                is_misread = len(others) == frame.shape[1]
+                hint = " If it came from read_csv, check sep= and skiprows=." if is_misread else ""
                 raise ValueError(
-                    f"The {self.what} has no column {column!r}; it needs {', '.join(wanted)}.{closest}{unsplit}"
+                    f"The {self.what} has no column {column!r}; it needs {', '.join(wanted)}.{closest}{hint}"
                 )
         return found
 

@@ -15,7 +15,7 @@ from jaxpsrl.models.setting import Described
 from jaxpsrl.models.trajectories import Log, StagedLog, Trajectory
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class NamedLog(Record):
     """A frame of steps that has been cleaned, and has not yet met the model whose names it uses.
 
@@ -38,26 +38,30 @@ class NamedLog(Record):
         hashes = pd.util.hash_pandas_object(pd.DataFrame(names | rows.numbers), index=False)
         return cls(rows, hashlib.sha256(np.sort(hashes).tobytes()).hexdigest())
 
+    def __repr__(self) -> str:
+        return f"<log of {len(self.rows):,} steps>"
+
     def steps(self, model: Described, belief: Any = None) -> Log:
         """By the numbers of an MDP, a prior or a task, in an order of their own.
 
         A name that the model lacks, an action that it forbids, or a move that the prior `belief` rules out is refused.
         """
         rows, setting = self.rows, model.setting
-        steps = Log(
-            states=rows.numbered("state", "state", model.state_names),  # type: ignore[arg-type]
-            actions=rows.numbered("action", "action", model.action_names),  # type: ignore[arg-type]
-            rewards=rows.numbers["reward"],  # type: ignore[arg-type]
-            next_states=rows.numbered("next_state", "state", model.state_names),  # type: ignore[arg-type]
-        )
+        columns: dict[str, Any] = {
+            "states": rows.numbered("state", "state", model.state_names),
+            "actions": rows.numbered("action", "action", model.action_names),
+            "rewards": rows.numbers["reward"],
+            "next_states": rows.numbered("next_state", "state", model.state_names),
+        }
         by_stage = any(x is not None and x.sizes.stage_dependent for x in (model, belief))
-        if by_stage or np.ndim(setting.mask) == 3:
+        if by_stage or (setting.mask is not None and setting.mask.ndim == 3):
             if "stage" not in rows.names:
                 raise ValueError(
                     "The model changes with the stage, so the log needs a column 'stage', "
                     f"from 0 to {model.horizon - 1}."
                 )
-            steps = StagedLog(**vars(steps), stage=rows.numbered("stage", "stage", range(model.horizon)))  # type: ignore[arg-type]
+            columns["stage"] = rows.numbered("stage", "stage", range(model.horizon))
+        steps = (StagedLog if "stage" in columns else Log)(**columns)
         if forbidden := steps.first_forbidden(setting):
             (row,), pair = forbidden
             raise setting.forbids(f"{rows.row(row)} takes", pair)
@@ -66,8 +70,8 @@ class NamedLog(Record):
             move = [int(x[row]) for x in (steps.stages, steps.states, steps.actions, steps.next_states)[-len(axes) :]]
             raise ValueError(f"{rows.row(row)} is{place(move, axes)}, a move outside the prior's known support.")
         # Sums of rewards round by their order.
-        order = np.lexsort(list(vars(steps).values()))
-        return steps.replace(**{name: column[order] for name, column in vars(steps).items()})
+        order = np.lexsort(list(columns.values()))
+        return steps.replace(**{name: column[order] for name, column in columns.items()})
 
     def require_unit_rewards(self, name: str) -> None:
         """As for a `Trajectory`, but it names the row."""

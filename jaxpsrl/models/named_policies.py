@@ -33,7 +33,7 @@ def by_number(name: str, policy: Any, model: Described) -> tuple[np.ndarray, boo
         raise ValueError(f"{name} must be labelled by state, with or without stage and action, not by {said}.")
 
     def misfit(words: Sequence[str]) -> float:
-        return sum((x.among(_known(model, word)) < 0).sum() for x, word in zip(labels, words, strict=True))
+        return sum(int((x.among(_known(model, word)) < 0).sum()) for x, word in zip(labels, words, strict=True))
 
     found, errors = [], []
     for words in sorted(readings, key=misfit):

@@ -28,7 +28,7 @@ def policy_table(model: Described, policy: Any) -> pd.DataFrame:
         The action for each stage (row) and state (column). For a policy of probabilities, that of each action (column)
         for each stage and state (row).
     """
-    if not isinstance(model, Described) or getattr(model, "batch_shape", ()):
+    if not isinstance(model, Described) or getattr(model, "batch_shape", None):
         raise TypeError(f"policy_table takes one MDP or a prior, and then the policy, not {model!r:.60}.")
     return named_policies.labelled(np.asarray(checked_policy("policy", policy, model)), model)
 

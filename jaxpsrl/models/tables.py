@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxpsrl import _checks
-from jaxpsrl._axes import Labels, nearest
+from jaxpsrl._axes import Labels, nearest, place
 from jaxpsrl.models.building import from_successors
 from jaxpsrl.models.forms import padded
 from jaxpsrl.models.frames import Rows, plain_name
@@ -65,9 +65,16 @@ def from_table(
     successors, p, r = (x.reshape(*shape, -1) for x in padded(lengths, *(column[order] for column in outcomes)))
 
     listed = lengths.reshape(shape) > 0
+    named = Setting(state_names=states, action_names=actions)
     if allowed is not None:
-        named = Setting(state_names=states, action_names=actions)
         listed = listed & checked_mask(allowed, Sizes(*shape, horizon), named)
+    used = listed.reshape(-1, *shape).any(0) & ~np.isneginf(r).any(-1)
+    if len(wrong := np.argwhere(used & (abs(p.sum(-1) - 1) > _checks.ROW_TOLERANCE))):
+        row = rows.row(int(np.argmax(pair == np.ravel_multi_index(wrong[0], shape))))
+        raise ValueError(
+            f"The sum of probabilities is {p[*wrong[0]].sum():.7g}{place(wrong[0], named.axes(False))}, but must be 1. "
+            f"{row} is the first of that pair. Look for a row that is missing, repeated or misspelt."
+        )
     if state_names is None:
         initial, terminal_rewards = _with_plain_names(initial), _with_plain_names(terminal_rewards)
     known = {"initial": initial, "allowed": listed, "terminal_rewards": terminal_rewards}

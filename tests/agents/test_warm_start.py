@@ -96,3 +96,10 @@ def test_a_replaced_log_is_learned_whole(shape):
     log = jax.tree.map(lambda x: x.reshape(shape), random_steps(40))
     agent = agents.WarmStart(agents.UCRL2(), random_steps(5)).replace(log=log)
     assert agent.init(agents.Task.of(RIVER, 1)).moves.sum() == 40
+
+
+def test_a_forbidden_step_is_refused_in_any_member_of_a_batch():
+    rivers = jp.stack([RIVER, RIVER.replace(allowed=np.arange(12).reshape(6, 2) != 3)])
+    agent = agents.WarmStart(agents.PSRL(), jp.Trajectory([0, 1], [1, 1], [0, 0], [1, 2]))
+    with pytest.raises(ValueError, match="at step 1 takes action 1 at state 1"):
+        jp.simulate(agent, rivers, episodes=1)

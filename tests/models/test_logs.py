@@ -133,9 +133,10 @@ def test_a_warm_start_plays_as_its_posterior_does_and_resumes_from_shuffled_rows
     np.testing.assert_array_equal(warm, regret(WarmStart(PSRL(PRIOR), LOG[2::-1]), out=tmp_path))
 
 
-def test_tuning_moves_the_agent_and_not_its_log():
+def test_it_can_be_traced_and_its_log_is_no_parameter():
     agent = WarmStart(PSRL(PRIOR), LOG)
-    jax.eval_shape(lambda agent: jp.bayes_regret(jax.random.key(0), agent, MDP, episodes=2, runs=2), agent)
+    regret = jax.eval_shape(lambda x: jp.bayes_regret(jax.random.key(0), x, MDP, episodes=2, runs=2), agent)
+    assert regret.shape == ()
     assert set(parameters(agent)) == {"concentration", "mean", "std", "noise_std"}
 
 

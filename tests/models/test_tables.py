@@ -53,6 +53,11 @@ def test_codes_with_leading_zeros_stay_apart():
     assert (mdp.state_names, mdp.initial.tolist()) == (("07", 7, "007"), [0, 1, 0])
 
 
+def test_an_accent_may_be_composed_or_not():
+    frame = with_cell(STOCK.replace("wait", "diff\u00e9rer"), 4, "action", "diffe\u0301rer")
+    assert jp.from_table(frame, 4, "low").action_names == ("order", "diff\u00e9rer")
+
+
 def test_a_ring_too_large_to_be_dense():
     state = np.arange(200_000)
     ring = {"state": state, "action": 0, "next_state": np.roll(state, -1), "probability": 1, "reward": state}
@@ -72,7 +77,7 @@ def test_a_ring_too_large_to_be_dense():
         (with_cell(STOCK, 1, "probability", "0,25"), "Row 1 of the table has the probability '0,25'.*decimal="),
         (with_cell(STOCK, 1, "probability", 25), "Row 1 of the table has the probability 25"),
         (with_cell(STOCK, 1, "reward", np.inf), "Row 1 of the table has the reward inf"),
-        (STOCK.drop(index=4), "0.5 at state 'low', action 'wait'"),
+        (STOCK.drop(index=4), "0.5 at state 'low', action 'wait', but must be 1. Row 3 "),
         (STOCK.rename(columns={"probability": "prob"}), "no column 'probability'.*nearest that it has is 'prob'"),
         (STOCK.assign(Reward=1), "both 'reward' and 'Reward'"),
         (STOCK.assign(action=[[0]] * 8), "column action of the table must hold names"),
