@@ -17,8 +17,9 @@ from jaxpsrl._compiler import Program, Traced, for_each_run, widened, widths
 from jaxpsrl._compiler.keys import KEY_TYPE, as_threefry, run_key
 from jaxpsrl._record import Record
 from jaxpsrl.models import MDP, Described
+from jaxpsrl.models.named_policies import is_action
 from jaxpsrl.models.policies import checked_policy
-from jaxpsrl.planning.induction import value_of
+from jaxpsrl.planning.induction import Solution, value_of
 from jaxpsrl.planning.models import FINE_BLOCK
 from jaxpsrl.priors.base import RULED_OUT, Prior, checked_mean, checked_sample
 from jaxpsrl.simulation import runner
@@ -81,18 +82,13 @@ def posterior_values(
 
 
 def _checked_policies(policies: Any, model: Described) -> dict[Hashable, Array]:
-    def is_action(entry: Any) -> bool:
-        return entry in model.action_names if isinstance(entry, tuple) else np.isscalar(entry) or _is_0d(entry)
-
     if isinstance(policies, Mapping) and not policies:
         raise ValueError('policies is empty. Give a dict such as {"old": old, "new": new}.')
-    if not isinstance(policies, Mapping) or all(map(is_action, policies.values())):
+    if isinstance(policies, Mapping) and any(isinstance(entry, Solution) for entry in policies.values()):
+        raise TypeError("policies holds a Solution. Give its .policy.")
+    if not isinstance(policies, Mapping) or all(is_action(entry, model) for entry in policies.values()):
         return {"policy": checked_policy("policy", policies, model)}
     return {name: checked_policy(f"The policy {name!r}", policy, model) for name, policy in policies.items()}
-
-
-def _is_0d(entry: Any) -> bool:
-    return getattr(entry, "shape", None) == ()
 
 
 def _traced_sample(posterior: Prior, model: Described) -> Traced:

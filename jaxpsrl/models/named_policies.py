@@ -1,7 +1,7 @@
 """Policies that go by the names of states and actions: dicts, Series and DataFrames."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ READINGS = ("state",), ("stage", "state"), ("state", "action"), WORDS
 
 def by_number(name: str, policy: Any, model: Described) -> tuple[np.ndarray, bool]:
     """As an array, and whether that holds probabilities. A state with only one allowed action may be left out."""
+    if isinstance(policy, Mapping) and not all(is_action(entry, model) for entry in policy.values()):
+        raise ValueError(f"{name} is a dict, so it must give one action for each state. For more, use a DataFrame.")
     levels, values = _entries(policy, model)
     said = [plain_column(level.name) for level in levels]
     labels = list(map(Names.of, levels))
@@ -47,6 +49,13 @@ def by_number(name: str, policy: Any, model: Described) -> tuple[np.ndarray, boo
         first, second = (" and ".join(words) for words, _ in found[:2])
         raise ValueError(f"{name} could be labelled by {first}, or by {second}. Say which with rename_axis.")
     return found[0][1], "action" in found[0][0]
+
+
+def is_action(entry: Any, model: Described) -> bool:
+    """Whether a dict's entry is meant as one action, rightly spelt or not."""
+    if isinstance(entry, tuple):
+        return any(isinstance(action, tuple) for action in model.action_names)
+    return entry.shape == () if hasattr(entry, "shape") else isinstance(entry, Hashable)
 
 
 def labelled(policy: np.ndarray, model: Described) -> pd.DataFrame:

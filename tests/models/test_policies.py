@@ -53,6 +53,7 @@ def test_a_table_is_taken_back_shuffled_or_from_a_file(policy):
     [
         (pd.Series(["order", "wait", "wait"]), "unknown state 0"),
         (pd.Series({"low": "wiat"}), "unknown action 'wiat'. The nearest is 'wait'"),
+        ({"low": [0.5, 0.5]}, "one action for each state"),
         ({"empty": "order"}, "no action for state 'low'"),
         (pd.Series(["wait", "order"], ["low", "low "]), "two entries at state 'low'"),
         (ACTIONS[:1], "no action for stage 0, state 'low'"),
