@@ -18,12 +18,12 @@ normal = jp.priors.dirichlet_normal(STATES, 2, HORIZON)
 like = jp.envs.garnet(STATES, 2, HORIZON, 2, 0).replace(discount=0.9, terminal_rewards=np.arange(STATES))
 priors = {
     "Normal": normal,
-    "Normal-gamma, by stage": jp.priors.dirichlet_normal_gamma(STATES, 2, HORIZON, shape=3, stage_dependent=True),
-    "Beta, known support, discount": jp.priors.dirichlet_beta(like=like, known_support=True),
+    "Normal-gamma": jp.priors.dirichlet_normal_gamma(STATES, 2, HORIZON, shape=3, stage_dependent=True),
+    "Beta": jp.priors.dirichlet_beta(like=like, known_support=True),
     "Sparse Dirichlet": jp.priors.sparse_dirichlet_normal(STATES, 2, HORIZON),
 }
 cases = {name: (prior, prior) for name, prior in priors.items()}
-cases["Wrong: rewards 3 times too narrow"] = normal, jp.priors.dirichlet_normal(STATES, 2, HORIZON, std=1 / 3)
+cases["Too sure"] = normal, jp.priors.dirichlet_normal(STATES, 2, HORIZON, std=1 / 3)
 cases = lab.pick(cases, {"Normal": cases["Normal"]})
 
 

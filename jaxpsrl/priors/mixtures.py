@@ -57,7 +57,7 @@ class Mixture(Prior):
     def rules_out(self, steps: Trajectory) -> Array:
         def add(possible: Array, member: tuple[MDP, Array]) -> tuple[Array, None]:
             mdp, log_weight = member
-            chances, _ = mdp.columns_to(steps.pair_index(self.sizes), steps.next_states)
+            chances, _ = _ways(mdp, steps.pair_index(self.sizes), steps.next_states)
             return possible | ((chances > 0).any(-1) & (log_weight > -jnp.inf)), None
 
         return ~jax.lax.scan(add, jnp.zeros(len(steps.states), bool), (self.members, self.log_weights))[0]
