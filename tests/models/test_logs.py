@@ -146,3 +146,10 @@ def test_a_large_sparse_problem_stays_sparse(agent):
 
     job = Request(WarmStart(agent, log), jp.envs.grid_world(100), 1, 1, 0, None, (), None, False).job()
     assert max(x.size for x in job.begin.shapes[1]) < 10**6
+
+
+def test_sparse_counts_hold_a_logged_move_that_the_problem_cannot_make():
+    grid, log = jp.envs.grid_world(100), pd.DataFrame({"state": 0, "action": 0, "reward": 0, "next_state": [9999] * 2})
+    task = Task.of(grid, 1).replace(_successors=grid.successors)
+    lists = jax.jit(WarmStart.init)(WarmStart(PSRL(), log).prepare(grid, 1), task).posterior.transitions
+    assert np.bincount(lists.successors[0, 0], lists.listed_counts[0, 0])[9999] == lists.listed_counts.sum() == 2
