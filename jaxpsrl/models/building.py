@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxpsrl import _checks
+from jaxpsrl._axes import nearest
 from jaxpsrl.models import forms
 from jaxpsrl.models.lists import Lists
 from jaxpsrl.models.mdp import MDP
@@ -104,6 +105,8 @@ def from_successors(
         rewards: mean rewards, (S, A) or (S, A, K), which may lead with the stage. Each outcome pays its own.
         options: as for `make_mdp`, from `initial` on, but for `layout`.
     """
+    if unknown := options.keys() - (known := _assemble.__kwdefaults__ or {}):
+        raise TypeError(f"There is no option {min(unknown)!r}. The nearest is {nearest(min(unknown), list(known))!r}.")
     p = _checks.real_array("probabilities", probabilities)
     is_whole = getattr(successors, "dtype", np.dtype(float)).kind in "iu" and not np.ma.isMaskedArray(successors)
     after = successors if is_whole else _checks.real_array("successors", successors)

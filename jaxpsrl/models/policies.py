@@ -48,7 +48,9 @@ def _from_array(name: str, policy: Any, model: Described) -> tuple[Any, bool]:
             f"{name} has shape {array.shape}, but must be {(horizon, states)} actions or {(horizon, states, actions)} "
             f"probabilities; or {(states,)} actions or {(states, actions)} probabilities for every stage."
         )
-    is_random = array.ndim == 3 or (array.shape == (states, actions) and _holds_probabilities(name, array, model.sizes))
+    is_random = array.ndim == 3 or (
+        array.shape == (states, actions) and _holds_probabilities(name, policy, model.sizes)
+    )
     axes = model.setting.axes(array.ndim == 2 + is_random)
     if is_random:
         return _checks.distributions(name, array, axes), True
@@ -57,17 +59,19 @@ def _from_array(name: str, policy: Any, model: Described) -> tuple[Any, bool]:
     return array, False
 
 
-def _holds_probabilities(name: str, array: Any, sizes: Sizes) -> bool:
-    """Of an array (S, A), which may also be (H, S). Only its values can then tell."""
-    if array.shape != (sizes.horizon, sizes.states):
+def _holds_probabilities(name: str, policy: Any, sizes: Sizes) -> bool:
+    """Of an array (S, A), which may also be (H, S). Only its values can then tell, or if they are traced, their type."""
+    if (sizes.states, sizes.actions) != (sizes.horizon, sizes.states):
         return True
-    if _checks.is_traced(array):
-        return False
-    if not np.isin(array, np.arange(sizes.actions)).all():
+    if _checks.is_traced(policy):
+        fits_both = jnp.issubdtype(jnp.asarray(policy).dtype, jnp.floating)
+    elif not np.isin(array := np.asarray(policy, float), np.arange(sizes.actions)).all():
         return sizes.actions == 1 or bool((array != np.rint(array)).any())
-    if (array.sum(-1) == 1).all():
+    else:
+        fits_both = (array.sum(-1) == 1).all()
+    if fits_both:
         raise ValueError(
-            f"{name} has shape {array.shape}, which could be (H, S) actions or (S, A) probabilities. Pass (H, S, A) "
+            f"{name} has shape {sizes[:2]}, which could be (H, S) actions or (S, A) probabilities. Pass (H, S, A) "
             "probabilities, or (S,) actions if they are the same at every stage."
         )
     return False

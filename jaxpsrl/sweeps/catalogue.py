@@ -120,7 +120,11 @@ def from_file(file: Path, **settings: Any) -> MDP:
 
 
 def from_gymnasium(
-    gymnasium: str, horizon: int, options: Table | None = None, initial: list[float] | None = None
+    gymnasium: str,
+    horizon: int,
+    options: Table | None = None,
+    initial: list[float] | None = None,
+    discount: float = 1.0,
 ) -> MDP:
     """The id of a tabular Gymnasium environment, such as FrozenLake-v1. `options` go to gymnasium.make."""
     # Given "module:name", Gymnasium would import that module.
@@ -129,7 +133,7 @@ def from_gymnasium(
         env = gym.make(gymnasium, **(options or {}))
     except (gym.error.Error, KeyError) as error:
         raise ValueError(f"Gymnasium cannot make {gymnasium} with the options {options}: {error!r}") from None
-    return envs.from_gymnasium(env, horizon, initial)
+    return envs.from_gymnasium(env, horizon, initial, discount=discount)
 
 
 def path(text: object, base: Path) -> Path:

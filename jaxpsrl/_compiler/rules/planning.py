@@ -8,7 +8,17 @@ from jax import Array, lax
 
 from jaxpsrl._compiler.graph import Op
 from jaxpsrl._compiler.rules.indexing import position_of, rows, take, write
-from jaxpsrl._compiler.rules.products import columns_of, expect, has_matrix, matrix_of, padded, table_of
+from jaxpsrl._compiler.rules.products import (
+    columns_of,
+    expect,
+    has_matrix,
+    is_streamed,
+    matrix_of,
+    padded,
+    streamed,
+    table_of,
+    weighted_sum,
+)
 from jaxpsrl._compiler.rules.reductions import combine
 from jaxpsrl._compiler.scopes import settle
 from jaxpsrl._compiler.values import Lists, Value, iota
@@ -36,11 +46,22 @@ def _greatest_priority(tied: Array, priority: Array) -> Array:
 def _follow(op: Op, rewards: Value, actions: Value, values: Value, *transitions: Value) -> Value:
     """Runs side by side need every action's row of the table. A single run reads only the rows that it plays."""
     table = transitions[0] if len(transitions) == 1 else table_of(*transitions)
-    if runs_of([rewards, table, actions, values]) > 1 or op.shape[0] < ROW_STATES or not has_matrix(table):
+    is_one_run, pairs = (
+        runs_of([rewards, table, actions, values]) == 1,
+        position_of(rewards.shape, [actions, iota(op.shape, 0)]),
+    )
+    if is_one_run and is_streamed(table.form):
+        played = position_of(table.shape[:2], [iota(op.shape, 0), actions]).stored()[:, 0]
+        lists = Lists(*(Value.of(settle(rows(_by_pair(x), played))[..., None]) for x in table.form))
+        return call(lax.add, take(rewards, pairs), streamed(weighted_sum, lists, values))
+    if not is_one_run or op.shape[0] < ROW_STATES or not has_matrix(table):
         return call(_chosen, rewards, expect(table, values), actions)
-    pairs = position_of(rewards.shape, [actions, iota(op.shape, 0)])
     future = settle((rows(matrix_of(table), pairs.stored()[:, 0]) * padded(values.stored()[:, 0])).sum(1))
     return call(lax.add, take(rewards, pairs), Value.of(future[:, None]))
+
+
+def _by_pair(x: Value) -> Array:
+    return x.laid_out("by pair", lambda: settle(x.stored().reshape(-1, x.shape[-1])))
 
 
 def _chosen(rewards: Array, future: Array, actions: Array) -> Array:

@@ -105,7 +105,7 @@ def expect(table: Value, values: Value) -> Value:
     if runs_of([table, values]) == 1 and has_matrix(table):
         product = _matmul(matrix_of(table), padded(values.stored()[:, 0]))[:, None]
     elif runs_of([table, values]) == 1 and is_streamed(table.form):
-        return streamed(lambda p, after: (p * after).sum(-1), table.form, values)
+        return streamed(weighted_sum, table.form, values)
     elif isinstance(lists := table.form, Lists) and lists.successors.runs == 1:
         weights, successors = columns_of(table, lists)
         by_state = values.stored()
@@ -139,6 +139,10 @@ def streamed(reduce: Callable[..., Array], lists: Lists, values: Value, *others:
     index = lax.bitcast_convert_type(successors, jnp.uint32)  # XLA clamps it, but if unsigned only from above
     after = lax.gather(v, index[..., None], lax.GatherDimensionNumbers((), (0,), (0,)), (1,), mode="promise_in_bounds")
     return Value.of(settle(settle(reduce(weights, after, *(x.stored()[..., 0] for x in others)))[..., None]))
+
+
+def weighted_sum(weights: Array, values: Array) -> Array:
+    return (weights * values).sum(-1)
 
 
 def has_matrix(table: Value) -> bool:
