@@ -42,7 +42,7 @@ def real_array(name: str, value: Any) -> Any:
     if is_traced(parts):
         return jnp.asarray(value, jnp.float32)
     if isinstance(value, np.ndarray) and value.size > LARGE_ARRAY:
-        remedy = "If it is mostly zeros, pass SciPy's sparse matrices, or use jp.from_successors."
+        remedy = "Use a smaller model or, for a table that is mostly zeros, sparse matrices or jp.from_successors."
         fits_in_memory(f"Checking {name}, of shape {value.shape},", CHECKING_BYTES * value.size, remedy)
     if any(isinstance(part, np.ma.MaskedArray) and part.mask.any() for part in parts):
         raise ValueError(f"{name} has masked entries, which have no meaning here. Give every entry a value.")

@@ -60,7 +60,7 @@ def _from_array(name: str, policy: Any, model: Described) -> tuple[Any, bool]:
 
 
 def _holds_probabilities(name: str, policy: Any, sizes: Sizes) -> bool:
-    """Of an array (S, A), which may also be (H, S). Only its values can then tell, or if they are traced, their type."""
+    """Of an array (S, A), which may also be (H, S). Only its values can then tell, or their type if traced."""
     if (sizes.states, sizes.actions) != (sizes.horizon, sizes.states):
         return True
     if _checks.is_traced(policy):

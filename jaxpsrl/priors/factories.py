@@ -152,7 +152,6 @@ def _conjugate(
         return _unsized(family, given, concentration, known_support, arguments)
     outline = Outline.of(**arguments)
     sizes, axes = outline.sizes, outline.setting.axes(outline.sizes.stage_dependent)
-    _checks.fits_in_memory(f"A prior with {sizes}", 64 * math.prod(sizes.pairs), "Use fewer states.")
     checked = {name: _checks.bounded(name, value, _LEAST[name], axes=axes) for name, value in given.items()}
     parameters = {name: outline.per_pair(name, array) for name, array in checked.items()}
     if rewards_of is _normal:

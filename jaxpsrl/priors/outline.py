@@ -1,5 +1,6 @@
 """What a conjugate prior is about: its sizes, names, start and possible moves."""
 
+import math
 import numbers
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -41,6 +42,7 @@ class Outline(NamedTuple):
             horizon = like.horizon if horizon is None else horizon
             stage_dependent = like.sizes.stage_dependent if stage_dependent is None else stage_dependent
         sizes = Sizes(**counts, horizon=_checks.integer("horizon", horizon), stage_dependent=bool(stage_dependent))
+        _checks.fits_in_memory(f"A prior with {sizes}", 64 * math.prod(sizes.pairs), "Use fewer states.")
         if setting.mask is not None and setting.mask.shape[:-2] not in ((), (sizes.horizon,)):
             raise ValueError("The allowed actions of like change with the stage, so the horizon must be its own.")
         setting = setting.changed(sizes, **{name: value for name, value in known.items() if value is not None})

@@ -150,6 +150,7 @@ def test_a_mixture_weighs_each_outcome_of_one_next_state():
     ("arguments", "message"),
     [
         ({"std": -1}, "std is -1"),
+        ({"states": 10**9, "actions": 10**4, "horizon": 5}, "GiB"),
         ({"known_support": True}, "needs like=mdp"),
         ({"initial": 1}, "initial needs sizes"),
         ({"like": GRID, "states": 4}, "has 4 states, but the problem has 9"),
