@@ -103,6 +103,11 @@ def cheap(key: Array) -> Array:
     return key if key.dtype == KEY_TYPE else from_words(jax.random.bits(key, (2,), jnp.uint32))
 
 
+def seed_key(seed: int) -> Array:
+    """The root of all that a seed of up to 64 bits draws, whatever JAX's settings are."""
+    return jax.random.wrap_key_data(jnp.array(divmod(seed, 2**32), jnp.uint32), impl="threefry2x32")
+
+
 def run_key(key: Array, run: Array) -> Array:
     """The root of one run's randomness, from a Threefry key."""
     return from_words(jax.random.key_data(jax.random.fold_in(key, run)))

@@ -14,7 +14,7 @@ from jax import Array
 
 from jaxpsrl import _checks
 from jaxpsrl._compiler import Program, Traced, for_each_run, widened, widths
-from jaxpsrl._compiler.keys import KEY_TYPE, as_threefry, run_key
+from jaxpsrl._compiler.keys import KEY_TYPE, as_threefry, run_key, seed_key
 from jaxpsrl._record import Record
 from jaxpsrl.models import MDP, Described
 from jaxpsrl.models.named_policies import is_action
@@ -64,7 +64,7 @@ def posterior_values(
     rows = np.concatenate(list(groups.values()))
 
     width = _width(sample.shapes, len(checked), draws)
-    key = jax.random.wrap_key_data(jnp.array(divmod(seed, 2**32), jnp.uint32), impl="threefry2x32")
+    key = seed_key(seed)
     table = np.empty((2, len(checked), draws))
     placed = functools.cache(lambda device: jax.device_put((sample, stacks, key), device))
 

@@ -1,4 +1,4 @@
-"""The forms in which users hold a model: other layouts, SciPy's sparse matrices, and lists of uneven length."""
+"""Models with rows of uneven length: SciPy's sparse matrices, and nested lists."""
 
 import math
 from typing import Any
@@ -9,7 +9,6 @@ import scipy
 from jaxpsrl import _checks
 
 BYTES_PER_MOVE = 48  # while a model is checked and converted
-LAYOUTS = "state_first", "action_first"
 
 
 def is_sparse(value: Any) -> bool:
@@ -72,11 +71,6 @@ def listed_rewards(rewards: Any, successors: np.ndarray) -> Any:
     if shape[-3:] == (states, actions, states):
         return np.take_along_axis(rewards.reshape(-1, *shape[-3:]), successors[None], -1)
     return rewards
-
-
-def actions_second(table: Any) -> Any:
-    """From (..., A, S, S') to (..., S, A, S')."""
-    return table.swapaxes(-2, -3) if table.ndim >= 3 else table
 
 
 def evened(transitions: Any, rewards: Any) -> tuple[Any, Any]:

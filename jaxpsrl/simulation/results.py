@@ -79,7 +79,8 @@ class Results:
     def require_allowed(self, runs: range, chunk: Run) -> None:
         if chunk.trespass is not None and (place := np.asarray(chunk.trespass)[: len(runs)].max()) >= 0:
             setting = self.job.setting
-            error = setting.forbids(f"{self.job.culprit.name} chooses", np.unravel_index(place, setting.mask.shape))  # type: ignore[union-attr]
+            assert setting.mask is not None
+            error = setting.forbids(f"{self.job.culprit.name} chooses", np.unravel_index(place, setting.mask.shape))
             raise ValueError(f"{error} An agent must keep to task.allowed in every state.")
 
     def add_final(self, runs: range, chunk: Run) -> None:

@@ -3,13 +3,13 @@
 import functools
 from collections.abc import Iterable
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
 from jaxpsrl import _checks
 from jaxpsrl._compiler import widths
+from jaxpsrl._compiler.keys import seed_key
 from jaxpsrl.agents import Agent
 from jaxpsrl.models import MDP
 from jaxpsrl.priors import Prior
@@ -109,7 +109,7 @@ class Request:
     def job(self, episodes: int | None = None) -> Job:
         """Prepare the agent, for this request's episodes or so many, and trace it."""
         episodes = episodes or self.episodes
-        key = jax.random.wrap_key_data(jnp.array(divmod(self.seed, 2**32), jnp.uint32), impl="threefry2x32")
+        key = seed_key(self.seed)
         job = Job.of(
             self.agent.prepare(self.problem, episodes), self.problem, episodes, key, self.successors, self.keep
         )

@@ -114,7 +114,7 @@ def test_unknown_rewards_and_small_blocks_match_the_enumeration_of_histories(mon
 def test_mixtures_match_the_enumeration_of_histories(kind):
     def member(seed):
         p, r = random_model(seed, 2, 2, stages=(2,) * (kind == "staged"), successors=1 + seed % 2)
-        rewards = {"bernoulli": r, "by move": (p[None] > 0.5) + 0.0}.get(kind, r.round())
+        rewards = {"bernoulli": r, "by move": (p > 0.5) + 0.0}.get(kind, r.round())
         initial = [0.25 * seed, 1 - 0.25 * seed] if kind == "starts" else 0
         return jp.make_mdp(p, rewards, 2, initial, bernoulli=kind == "bernoulli")
 

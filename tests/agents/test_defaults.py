@@ -65,7 +65,7 @@ def test_pairs_that_always_pay_the_same_are_soon_taken_as_exact():
 
     mdp = jp.make_mdp(np.full((2, 2, 2), 0.5), [[0.4, 0.3], [0, 0]], 1, reward_std=[[0, 0.5], [0, 0.5]])
     expected = np.log(0.8 * 0.25) + stats.norm.logpdf([0.3, 0, 0], [4 / precision, 0, 0], [precision**-0.5, 1, 1]).sum()
-    assert posterior.rewards.log_density(mdp) == pytest.approx(expected, rel=1e-5)
+    assert posterior.rewards.log_density(mdp).sum() == pytest.approx(expected, rel=1e-5)
 
 
 def test_the_gradient_by_the_default_belief_about_chance_rewards_matches_differences():

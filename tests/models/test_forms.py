@@ -156,6 +156,16 @@ NAMES = {"state_names": ["empty", "full"], "action_names": ["wait", "order"]}
 P, R = [[[1, 0], [0, 1]], [[0.5, 0.5], [0, 1]]], [[0, -1], [2, -np.inf]]
 
 
+def test_where_all_sizes_are_equal_rewards_shaped_like_the_transitions_are_by_next_state(caplog):
+    r = np.arange(8.0).reshape(2, 2, 2)
+    np.testing.assert_array_equal(jp.make_mdp(P, r[..., None], 2).rewards, r)
+    assert not caplog.text
+    np.testing.assert_array_equal(jp.make_mdp(P, r, 2).rewards, (P * r).sum(-1))
+    assert "rewards[..., None] if they are by stage" in caplog.text
+    with pytest.raises(ValueError, match="could be by next state or by stage"):
+        jp.from_successors(np.zeros((2, 2, 2), int), P, r, 2)
+
+
 def test_names_stand_for_states_and_actions():
     mdp = jp.make_mdp(P, R, 3, initial="full", terminal_rewards={"empty": -4}, **NAMES)
     assert jp.evaluate(mdp, {"empty": "wait"}) == 2 + 1 + 0.5 - 4 * 7 / 8
@@ -171,7 +181,7 @@ def test_names_stand_for_states_and_actions():
         ({"allowed": [True, True]}, r"allowed has shape \(2,\)"),
         ({"rewards": [[0, np.nan], [1, 1]]}, "rewards is nan at state 'empty', action 'order'"),
         ({"transitions": [[[1, 0], [0, 0]], P[1]]}, "is 0 at state 'empty', action 'order'.*pass allowed="),
-        ({"rewards": np.ones((2, 2, 2)), "horizon": 2}, "could be by next state or by stage"),
+        ({"rewards": np.ones((2, 2, 2)), "horizon": 2, "layout": "action_first"}, "could be by next state or by stage"),
         ({"transitions": [P[0], P[1][:1]]}, "State 1 has 1 actions in transitions, but 2 in rewards"),
         ({"transitions": [sparse.eye_array(2), sparse.eye_array(3)]}, r"action 1 has shape \(3, 3\)"),
         ({"transitions": [sparse.eye_array(2) / 2] * 2}, "is 0.5 at state 'empty', action 'wait'"),

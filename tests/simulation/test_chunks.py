@@ -23,7 +23,7 @@ def test_a_chunk_fills_much_of_a_device_and_no_more_than_half(agent, gib, monkey
 def test_a_run_that_cannot_fit_on_the_device_is_refused(monkeypatch):
     monkeypatch.setattr(backend, "device_bytes", lambda: 2**28)
     with pytest.raises(ValueError, match=r"needs about 0\.7 GiB; the device has 0\.2"):
-        widths.chunk_width(widths.Load.least(Sizes(3000, 2, 5), None), 1)
+        widths.chunk_width(widths.Load(Sizes(3000, 2, 5), row=3000, largest=2 * 3000**2), 1)
 
 
 def test_the_load_follows_from_the_trace():

@@ -18,7 +18,7 @@ from jaxpsrl.agents import PSRL, Greedy
 from jaxpsrl.simulation import runner
 
 CHAIN = jp.envs.chain(3)
-WIDTH = widths.chunk_width(widths.Load.least(CHAIN.sizes, None), 10**4)
+WIDTH = widths.chunk_width(widths.Load.least(CHAIN.sizes), 10**4)
 RUNS = WIDTH + 30
 
 

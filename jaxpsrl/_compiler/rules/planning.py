@@ -46,10 +46,8 @@ def _greatest_priority(tied: Array, priority: Array) -> Array:
 def _follow(op: Op, rewards: Value, actions: Value, values: Value, *transitions: Value) -> Value:
     """Runs side by side need every action's row of the table. A single run reads only the rows that it plays."""
     table = transitions[0] if len(transitions) == 1 else table_of(*transitions)
-    is_one_run, pairs = (
-        runs_of([rewards, table, actions, values]) == 1,
-        position_of(rewards.shape, [actions, iota(op.shape, 0)]),
-    )
+    is_one_run = runs_of([rewards, table, actions, values]) == 1
+    pairs = position_of(rewards.shape, [actions, iota(op.shape, 0)])
     if is_one_run and is_streamed(table.form):
         played = position_of(table.shape[:2], [iota(op.shape, 0), actions]).stored()[:, 0]
         lists = Lists(*(Value.of(settle(rows(_by_pair(x), played))[..., None]) for x in table.form))
