@@ -83,17 +83,18 @@ def compiled_once[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     names = inspect.getfullargspec(function).kwonlyargs
     jitted = jax.jit(function, static_argnames=names)
 
-    def for_one_run(*args: Any, **kwargs: Any) -> T:
-        fixed = {name: kwargs.pop(name) for name in names}
-        return _one_run(lambda args, kwargs: jitted(*args, **kwargs, **fixed), args, kwargs)
+    def for_one_run(arrays: list[Any], structure: Any, **fixed: Any) -> T:
+        return _one_run(lambda args, kwargs: jitted(*args, **kwargs, **fixed), *jax.tree.unflatten(structure, arrays))
 
-    program, large_program = Program(for_one_run, *names), Program(for_one_run, *names, on_all_cores=True)
+    small, large = (Program(for_one_run, "structure", *names, on_all_cores=split) for split in (False, True))
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         if not is_tracing():
-            is_large = any(getattr(x, "size", 0) >= LARGE_INPUT for x in jax.tree.leaves(args))
-            return (large_program if is_large else program)(*args, **kwargs)
+            fixed = {name: kwargs.pop(name) for name in names}
+            arrays, structure = jax.tree.flatten((args, kwargs))
+            is_large = any(getattr(x, "size", 0) >= LARGE_INPUT for x in arrays)
+            return (large if is_large else small)(arrays, structure, **fixed)
         with _full_precision():
             return jitted(*args, **kwargs)
 

@@ -140,11 +140,15 @@ def soften(
     def step(carry: tuple[Array, Sum], number: Array) -> tuple[tuple[Array, Sum], Array]:
         values, rise = _relative(carry[0], jnp.min, setting, horizon)
         level = _raised(carry[1], rise, setting)
-        q = backup(values, Stage(number, level.value, steps_left(setting, horizon, number)))
-        best = lax.stop_gradient(setting.restricted(q, stage=number).T).max(0)
+        q = backup(values, Stage(number, level.value, steps_left(setting, horizon, number))).T
+        mask = setting.mask_at(number)
+
+        def if_allowed(x: Array, otherwise: float) -> Array:
+            return x if mask is None else jnp.where(mask.T, x, otherwise)
+
+        best = lax.stop_gradient(if_allowed(q, -jnp.inf)).max(0)
         # An exponent of -inf would make the derivative by τ NaN.
-        exponent = setting.restricted((q.T - best).T, 0, number).T / temperature
-        weights = setting.restricted(jnp.exp(exponent).T, 0, number).T
+        weights = if_allowed(jnp.exp(if_allowed(q - best, 0) / temperature), 0)
         total = weights.sum(0)
         return (best + temperature * jnp.log(total), level), weights / total
 

@@ -51,10 +51,9 @@ class Solution(Record):
 def solve(mdp: MDP, key: Array | None = None) -> Solution:
     """Solve an MDP. With a key, ties between actions are broken uniformly; without one, the first action wins."""
     _require_single(mdp, "solve")
-    if is_tracing():
+    if mdp.horizon * mdp.states * mdp.actions <= MOST_Q or is_tracing():
         return _solve(mdp, key, with_q=True)
-    # Q grows with the horizon, and can dwarf a sparse model.
-    with_q = not isinstance(mdp.table, Lists) or mdp.horizon * mdp.states * mdp.actions <= MOST_Q
+    with_q = not isinstance(mdp.table, Lists)  # it grows with the horizon, and can dwarf a sparse model
     _require_room("A policy", mdp, 1 + with_q * mdp.actions)
     solution = _solve(mdp, key, with_q=with_q)
     return solution if with_q else solution.replace(_q=mdp)
@@ -102,8 +101,8 @@ def value_of(mdp: MDP, policy: Array) -> Array:
 
 
 def _require_room(what: str, mdp: MDP, per_state: int) -> None:
-    if (entries := mdp.horizon * mdp.states * per_state) > MOST_Q:
-        _checks.fits_in_memory(f"{what} for {mdp.sizes}", 4 * COPIES * entries, "Use a shorter horizon.")
+    entries = mdp.horizon * mdp.states * per_state
+    _checks.fits_in_memory(f"{what} for {mdp.sizes}", 4 * COPIES * entries, "Use a shorter horizon.")
 
 
 def _require_single(mdp: MDP, function: str) -> None:

@@ -26,9 +26,10 @@ class Unsized(Prior):
         return self.family(like=like, **self.hyperparameters, **dict(self.fixed))
 
     def _refuse(self, *_: Any) -> NoReturn:
+        missing = [name for name in ("states", "actions", "horizon") if name not in dict(self.fixed)]
         raise ValueError(
-            "This prior has no sizes, so it can only be an agent's belief, which takes them from the problem. For "
-            "anything else, give it states, actions and horizon, or like=mdp."
+            f"This prior has no {' or '.join(missing)}, so it can only be an agent's belief, which takes its sizes "
+            "from the problem. For anything else, give it states, actions and horizon, or like=mdp."
         )
 
     update = sample = mean = log_density = _refuse  # type: ignore[assignment]

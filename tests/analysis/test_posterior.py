@@ -63,7 +63,7 @@ def test_bad_requests_are_refused():
     prior = jp.priors.dirichlet_normal(like=MDPS[0])
     with pytest.raises(ValueError, match="The policy 'rash' takes action 'order' at state 'full'"):
         jp.posterior_values(prior, {"rash": [0, 0, 0]})
-    with pytest.raises(ValueError, match="no sizes"):
+    with pytest.raises(ValueError, match="has no states"):
         jp.posterior_values(jp.priors.dirichlet_normal(), [0])
     with pytest.raises(TypeError, match="use evaluate"):
         jp.posterior_values(MDPS[0], POLICIES)

@@ -116,7 +116,7 @@ def test_a_belief_without_sizes_takes_those_of_each_problem():
         sized = jp.priors.dirichlet_normal(*mdp.sizes[:3], std=0.3, stage_dependent=mdp.sizes.stage_dependent)
         found, expected = (jp.agents.Task.of(mdp, 1).belief(prior) for prior in (agent.prior, sized))
         assert jax.tree.all(jax.tree.map(np.array_equal, found, expected))
-    with pytest.raises(ValueError, match=r"no sizes.*like=mdp"):
+    with pytest.raises(ValueError, match=r"no states or actions or horizon.*like=mdp"):
         jp.simulate(jp.agents.PSRL(), agent.prior, episodes=1)
 
 
