@@ -18,6 +18,7 @@ from jaxpsrl.models.lists import UnlistedMoves, are_short
 from jaxpsrl.models.policies import require_policy_shape
 from jaxpsrl.priors import Conjugate, Prior
 from jaxpsrl.priors.base import checked_sample, is_contradicted
+from jaxpsrl.priors.listed import OpenSupport
 
 Arrays = dict[str, Array]
 State = list[Array]
@@ -162,7 +163,7 @@ class _Methods:
             successors = truth.successors
         task = task.replace(key=self._key(keys[1]), _successors=successors if self.gets_lists else None)
         with explained(self.agent, "init"):
-            state = with_leaves(self.agent, agent).init(task)
+            state = _with_room(with_leaves(self.agent, agent).init(task), task._successors)
             self.first = jax.tree.map(lambda x: jax.ShapeDtypeStruct(jnp.shape(x), jnp.asarray(x).dtype), state)
         return truth, [_strong(x) for x in jax.tree.leaves(state)]
 
@@ -258,6 +259,15 @@ def _strong(x: Any, dtype: Any = None) -> Array:
         if array.dtype == (dtype or array.dtype) and not getattr(array, "weak_type", False)
         else array.astype(dtype or array.dtype)
     )
+
+
+def _with_room(state: Any, successors: Array | None) -> Any:
+    """A large prior that did not go through `task.belief` must keep its shape in the loop too."""
+
+    def lacks_room(part: Any) -> bool:
+        return isinstance(part, OpenSupport) and not part.has_room
+
+    return jax.tree.map(lambda x: x.with_room(successors) if lacks_room(x) else x, state, is_leaf=lacks_room)
 
 
 def _as_kept(state: Any) -> Any:

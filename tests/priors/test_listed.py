@@ -110,6 +110,17 @@ def test_no_table_of_a_large_grid_is_whole(agent):
     assert max(load.largest, load.state) < 100 * grid.states * grid.actions
 
 
+def test_a_large_prior_may_be_an_agents_state_as_it_is():
+    class Bare(jp.agents.PSRL):
+        def init(self, task):
+            return self.prior
+
+    grid = jp.envs.grid_world(30, horizon=5)
+    agent = Bare(jp.priors.dirichlet_normal(900, 4, 5))
+    kept = jp.simulate(agent, grid, episodes=2, runs=1, keep="agent_state").agent_state
+    assert kept.transitions.listed_counts.sum() == 10
+
+
 def test_a_belief_without_sizes_takes_those_of_each_problem():
     agent = jp.agents.PSRL(jp.priors.dirichlet_normal(std=0.3))
     for mdp in jp.envs.chain(3), jp.envs.deep_sea(3):
