@@ -32,17 +32,21 @@ class Solution(Record):
 
     @property
     def policy(self) -> Array:
-        if self._policy.dtype != jnp.int32:  # as that of a large sparse MDP is stored
-            vars(self)["_policy"] = self._policy.astype(jnp.int32)
-        return self._policy
+        # That of a large sparse MDP is stored in fewer bits.
+        return self._policy if self._policy.dtype == jnp.int32 else self._kept("_policy", jnp.int32(self._policy))
 
     @property
     def q(self) -> Array:
         """It is -inf for a forbidden action. For a large sparse MDP it is computed when it is first read."""
-        if isinstance(mdp := self._q, MDP):
-            _require_room("Q", mdp, mdp.actions + 1)
-            vars(self)["_q"] = _solve(mdp, None, with_q=True)._q
-        return self._q  # type: ignore[return-value]
+        if not isinstance(mdp := self._q, MDP):
+            return mdp
+        _require_room("Q", mdp, mdp.actions + 1)
+        return self._kept("_q", _solve(mdp, None, with_q=True).q)
+
+    def _kept(self, name: str, array: Array) -> Array:
+        if not _checks.is_traced(array):
+            vars(self)[name] = array
+        return array
 
     def __repr__(self) -> str:
         return f"Solution(value={self.value}, policy={self.policy})"

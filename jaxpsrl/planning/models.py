@@ -35,6 +35,11 @@ def _centre(rewards: Array, residuals: Array | None = None) -> tuple[Array, Arra
     return centred + rest, shift, width
 
 
+def _nearest_to_zero(values: Array) -> Array:
+    """Of the points in their range."""
+    return jnp.clip(0, values.min(), values.max())
+
+
 class Centred(NamedTuple):
     """An MDP's rewards, and its setting's terminal rewards, each less a shift.
 
@@ -92,7 +97,9 @@ def optimise(
 
         own = ties if potential is None else ties.replace(size=abs(potential))
         steady = tolerance if transitions.ndim == 3 and rewards.ndim == 2 else None
-        values, policy, q, levels = maximise(backup, setting, horizon, stages, last, own, steady)
+        # Measured from a state with a vast terminal penalty, the others would have no digits left.
+        level_by = jnp.min if setting.terminal_rewards is None else _nearest_to_zero
+        values, policy, q, levels = maximise(backup, setting, horizon, stages, last, own, steady, level_by)
         return values, (policy, q, levels[:, None] + (jnp.zeros_like(last) if potential is None else potential))
 
     values, outputs = _in_blocks(induct, transitions, setting, horizon, block)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from quantecon import markov
-from reference import random_model
+from reference import induct, random_model
 from scipy import sparse
 
 import jaxpsrl as jp
@@ -117,6 +117,14 @@ def test_a_discount_near_one_keeps_its_digits():
     assert jp.solve(mdp).value == pytest.approx((1 - 0.9999**10_000) / 1e-4, rel=2e-6)
 
 
+def test_a_vast_terminal_penalty_hides_no_gap():
+    p, r = random_model(0, 3, 2)
+    trap = np.pad(p, [(0, 1), (0, 0), (0, 1)])
+    trap[3, :, 3] = 1
+    mdp = jp.make_mdp(trap, np.pad(r, [(0, 1), (0, 0)]), H, terminal_rewards={3: -1e9})
+    np.testing.assert_allclose(jp.solve(mdp).q[:, :3], induct(p, r, H)[0], rtol=1e-5)
+
+
 def test_a_batch_mixes_whole_and_sparse_members_with_their_own_settings():
     members = [build(Model(4), "mask"), build(Model(5), "successors, by outcome")]
     members.append(jp.make_mdp(*random_model(0, S, A), H, discount=DISCOUNT))
@@ -137,6 +145,7 @@ def test_a_sparse_mdp_is_never_made_dense(monkeypatch):
     rewards = np.zeros((states, 2), np.float32)
     rewards[3, 0] = 1
     best = jp.solve(mdp := ring(rewards))
+    assert jax.jit(lambda: best.policy[0, 0])() == 1  # what is computed on demand must not keep a tracer
     assert best.value == jp.evaluate(mdp, best.policy) == best.q[0, 0].max() == 9
     assert jax.grad(lambda rewards: jp.solve(ring(rewards)).value)(rewards)[3, 0] == 9
     with pytest.raises(ValueError, match=r"whole table.*GiB"):
