@@ -23,3 +23,9 @@ def _release_programs():
 
     yield
     jax.clear_caches()
+
+
+@pytest.fixture
+def keeps_programs(monkeypatch):
+    """A process lets go of its programs when it has too many, and earlier tests decide when that is."""
+    monkeypatch.setattr("jaxpsrl._compiler.programs.MOST_PROGRAMS", float("inf"))

@@ -71,6 +71,7 @@ def test_a_warm_start_tosses_each_runs_own_coins():
     assert_mean(kept.posterior.rewards.wins[:, 0, 0], 0.3)
 
 
+@pytest.mark.usefixtures("keeps_programs")
 def test_a_changed_global_counts_and_an_equal_trace_compiles_nothing(caplog):
     settings = {"arm": 0, "table": np.zeros((1, 1), np.int32)}
 

@@ -66,6 +66,7 @@ def test_each_mdp_of_a_batch_gives_what_it_gives_alone():
         np.testing.assert_allclose(batch.regret[i], jp.simulate(PSRL(), mdp, episodes=20, runs=50).regret, atol=1e-4)
 
 
+@pytest.mark.usefixtures("keeps_programs")
 def test_new_seeds_hyperparameters_and_lengths_do_not_compile_again(caplog):
     def run(seed, value, runs):
         prior = jp.priors.dirichlet_normal(3, 2, 3, concentration=value, mean=value, std=value, noise_std=value)

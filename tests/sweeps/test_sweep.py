@@ -220,6 +220,7 @@ def test_learning_times_and_stopped_runs_survive_checkpoints_and_extension(tmp_p
         assert np.isinf(result.learning_time).any() == (episodes < 5000)
 
 
+@pytest.mark.usefixtures("keeps_programs")
 def test_grids_become_dimensions_and_share_one_compilation(tmp_path, caplog):
     sweep(None, {"psrl": PSRL(), "greedy": Greedy()}, runs=20)
     agents = {"psrl": PSRL(), "a": jp.grid(Greedy, epsilon=[0.5, 0.1]), "b": jp.grid(Greedy, epsilon=np.array([0.3]))}
